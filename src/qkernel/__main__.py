@@ -1,0 +1,3 @@
+from qkernel.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Simulation: one vector per row, then all pairs from matrix products."""

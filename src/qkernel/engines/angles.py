@@ -1,0 +1,53 @@
+"""Gate angles for all rows at once. Binding a circuit per row costs more than simulating it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import sympy
+from qiskit.circuit import Parameter, ParameterExpression
+from sympy.printing.numpy import NumPyPrinter
+
+from qkernel.engines.gates import Angle
+
+
+class _ExactPrinter(NumPyPrinter):
+    def _print_Float(self, number: sympy.Float) -> str:
+        return repr(float(number))  # sympy would round to 15 digits
+
+    def _print_conjugate(self, expression: sympy.conjugate) -> str:
+        return f"numpy.conj({self._print(expression.args[0])})"
+
+
+def angle_function(
+    angles: Sequence[Angle], parameters: Sequence[Parameter]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from parameter values, (rows, parameters), to angles, (angles, rows)."""
+    # Users' parameter names never reach the generated code.
+    symbols = {sympy.Symbol(p.name): sympy.Symbol(f"_{i}") for i, p in enumerate(parameters)}
+    expressions = [
+        sympy.sympify(
+            angle.sympify() if isinstance(angle, ParameterExpression) else angle, strict=True
+        ).xreplace(symbols)
+        for angle in angles
+    ]
+    evaluate = sympy.lambdify(
+        [list(symbols.values())],
+        expressions,
+        modules=[{"numpy": np}],
+        printer=_ExactPrinter,
+        docstring_limit=0,
+    )
+
+    def angle_table(values: np.ndarray) -> np.ndarray:
+        table = np.empty((len(angles), len(values)))
+        with np.errstate(all="ignore"):
+            for row, column in zip(table, evaluate(values.T.copy()), strict=True):
+                row[:] = column
+        if not np.isfinite(table).all():
+            angle, row_index = np.argwhere(~np.isfinite(table))[0]
+            raise ValueError(
+                f"the gate angle {angles[angle]} is not finite for the row at index {row_index}"
+            )
+        return table
+
+    return angle_table

@@ -1,0 +1,105 @@
+"""numba set-up, and a SIMD type that holds one number from each of four rows.
+
+numba does not vectorise loops over gathered addresses, so the engines' loops say it outright.
+LLVM maps the type to whatever vector registers the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, release the GIL, and cache on disk wherever numba may write."""
+    try:
+        return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:  # neither the package nor the home folder is writable
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(forceinline=True)
+
+
+class _LanesType(numba.types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, index: Any) -> Any:
+    """`array[index]` of a C-contiguous (n, LANES) array, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return _lanes(array, numba.intp), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return numba.void(array, numba.intp, _lanes), generate
+
+
+@intrinsic
+def splat(typing_context: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.Constant(_VECTOR, ir.Undefined)
+        for lane in range(LANES):
+            vector = builder.insert_element(vector, arguments[0], ir.IntType(32)(lane))
+        return vector
+
+    return _lanes(numba.float64), generate
+
+
+def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing_context: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            # "contract" lets a product and a sum fuse into one instruction.
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+        return _lanes(_lanes, _lanes), generate
+
+    @overload(python_operator)
+    def _(left: Any, right: Any) -> Any:
+        if left == right == _lanes:
+
+            def implementation(left: Any, right: Any) -> Any:
+                return apply(left, right)
+
+            return implementation
+        return None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,342 @@
+"""The compiled loops that run a program, on four rows at a time.
+
+Every working array has shape (n, LANES), with one row of the data in each lane. A complex number
+takes two entries, the real part first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from qkernel.engines.jit import LANES, compiled, inlined, load, splat, store
+from qkernel.engines.schedule import CHUNK_BITS
+
+
+def _record(integers: str, floats: str = "") -> np.dtype:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+SWEEP = _record("start stop chunks")
+STEP = _record("size matrix start stop spectators")
+TERM = _record("mask angle")
+FACTOR = _record("matrix size is_first angle start stop")
+ENTRY = _record("row column", "fixed cos sin")
+
+WORK_SIZE = 2 ** (CHUNK_BITS + 1)
+"""Enough for a table of phases, four places of the widest matrix, or a copy of a fused one."""
+
+# Building a table of phases costs about as much as applying this many terms one by one.
+_TERMS_WORTH_A_TABLE = 4
+
+
+class Tables(NamedTuple):
+    """A program. `start` and `stop` are ranges in another table; masks follow a sweep's bits."""
+
+    sweeps: np.ndarray
+    """A range of steps, run on the chunk at each subset of the mask `chunks`."""
+    frames: np.ndarray
+    """For each sweep, the address of each of its bits."""
+    steps: np.ndarray
+    """With `size` 0, a range of terms. Otherwise a square matrix among the coefficients and a
+    range of indices, applied at each subset of the mask `spectators`."""
+    indices: np.ndarray
+    """For a matrix step: `size` offsets, `size` row ends, then each row's non-zero columns."""
+    terms: np.ndarray
+    """A phase on the amplitudes whose index has odd parity under `mask`."""
+    factors: np.ndarray
+    """A range of entries, to be multiplied onto a matrix among the coefficients."""
+    entries: np.ndarray
+    """One element of a factor: fixed + cos·cos(angle) + sin·sin(angle)."""
+
+
+@compiled
+def run(
+    tables: Tables,
+    angles: np.ndarray,
+    first_row: int,
+    last_row: int,
+    out: np.ndarray,
+    state: np.ndarray,
+    chunk: np.ndarray,
+    work: np.ndarray,
+    coefficients: np.ndarray,
+) -> None:
+    """Fill `out[first_row:last_row]` from the same columns of `angles`."""
+    phases = np.empty((2 * len(angles), LANES))
+    for row in range(first_row, last_row, LANES):
+        for angle in range(len(angles)):
+            for lane in range(LANES):
+                value = angles[angle, min(row + lane, last_row - 1)]
+                phases[2 * angle, lane] = math.cos(value)
+                phases[2 * angle + 1, lane] = math.sin(value)
+        _build_matrices(tables.factors, tables.entries, phases, coefficients, work)
+        _fill(state, 0, len(state), 0.0)
+        _fill(state, 0, 1, 1.0)
+        for number in range(len(tables.sweeps)):
+            sweep, frame = tables.sweeps[number], tables.frames[number]
+            position = 0
+            while True:
+                _copy_chunk(state, chunk, frame, position, False)
+                for step in tables.steps[sweep.start : sweep.stop]:
+                    if step.size == 0:
+                        terms = tables.terms[step.start : step.stop]
+                        _apply_phases(chunk, position, terms, phases, work)
+                    elif step.size == 4:
+                        _apply_small(chunk, step, tables.indices, coefficients)
+                    else:
+                        _apply_sparse(chunk, step, tables.indices, coefficients, work)
+                _copy_chunk(state, chunk, frame, position, True)
+                position = _next_subset(position, sweep.chunks)
+                if position == 0:
+                    break
+        _write_rows(state, out, row, min(LANES, last_row - row))
+
+
+@inlined
+def _next_subset(subset: int, mask: int) -> int:
+    """The next larger number made of the mask's bits; 0 after the last."""
+    return (subset - mask) & mask
+
+
+@inlined
+def _fill(array: np.ndarray, start: int, stop: int, value: float) -> None:
+    for i in range(start, stop):
+        store(array, i, splat(value))
+
+
+@compiled
+def _write_rows(state: np.ndarray, out: np.ndarray, row: int, count: int) -> None:
+    for start in range(0, len(state), 256):  # a piece that stays in cache for all lanes
+        piece = state[start : start + 256]
+        for lane in range(count):
+            target = out[row + lane, start : start + 256]
+            for i in range(len(piece)):
+                target[i] = piece[i, lane]
+
+
+@compiled
+def _build_matrices(
+    factors: np.ndarray,
+    entries: np.ndarray,
+    phases: np.ndarray,
+    coefficients: np.ndarray,
+    previous: np.ndarray,
+) -> None:
+    for factor in factors:
+        matrix, size = factor.matrix, factor.size
+        if not factor.is_first:
+            for i in range(size * size):
+                store(previous, i, load(coefficients, matrix + i))
+        _fill(coefficients, matrix, matrix + size * size, 0.0)
+        cos, sin = _load_complex(phases, factor.angle)
+        for entry in entries[factor.start : factor.stop]:
+            value = splat(entry.fixed) + splat(entry.cos) * cos + splat(entry.sin) * sin
+            target, source = matrix + entry.row * size, entry.column * size
+            if factor.is_first:
+                store(coefficients, target + entry.column, value)
+                continue
+            for i in range(size):
+                total = load(coefficients, target + i) + value * load(previous, source + i)
+                store(coefficients, target + i, total)
+
+
+@compiled
+def _copy_chunk(
+    state: np.ndarray, chunk: np.ndarray, frame: np.ndarray, position: int, back: bool
+) -> None:
+    """Copy the entries from logical index `position` on out of the state, or back into it."""
+    address = 0
+    for bit in range(len(frame)):
+        address ^= frame[bit] * (position >> bit & 1)
+    # Walk in Gray-code order, where one bit changes at a time. Bit 0 is always at address 1.
+    local, n_pairs = 0, len(chunk) // 2
+    for count in range(1, n_pairs + 1):
+        if back:
+            store(state, address, load(chunk, local))
+            store(state, address + 1, load(chunk, local + 1))
+        else:
+            store(chunk, local, load(state, address))
+            store(chunk, local + 1, load(state, address + 1))
+        if count < n_pairs:
+            bit = trailing_zeros(count) + 1
+            local ^= 1 << bit
+            address ^= frame[bit]
+
+
+@inlined
+def _load_four(array: np.ndarray, start: int) -> tuple:
+    return (
+        load(array, start),
+        load(array, start + 1),
+        load(array, start + 2),
+        load(array, start + 3),
+    )
+
+
+@inlined
+def _dot(a: tuple, b: tuple) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
+
+
+@compiled
+def _apply_small(
+    chunk: np.ndarray, step: Any, indices: np.ndarray, coefficients: np.ndarray
+) -> None:
+    """A 4 × 4 matrix, which is any one-qubit block, in registers."""
+    first, second = indices[step.start + 1], indices[step.start + 2]
+    matrix, spectators, base = step.matrix, step.spectators, 0
+    while True:
+        a, b, c, d = base, base + first, base + second, base + first + second
+        vector = load(chunk, a), load(chunk, b), load(chunk, c), load(chunk, d)
+        store(chunk, a, _dot(_load_four(coefficients, matrix), vector))
+        store(chunk, b, _dot(_load_four(coefficients, matrix + 4), vector))
+        store(chunk, c, _dot(_load_four(coefficients, matrix + 8), vector))
+        store(chunk, d, _dot(_load_four(coefficients, matrix + 12), vector))
+        base = _next_subset(base, spectators)
+        if base == 0:
+            break
+
+
+@compiled
+def _apply_sparse(
+    chunk: np.ndarray,
+    step: Any,
+    indices: np.ndarray,
+    coefficients: np.ndarray,
+    gathered: np.ndarray,
+) -> None:
+    """A larger matrix, skipping its zeros. Each coefficient serves four places at once."""
+    size, spectators = step.size, step.spectators
+    offsets = indices[step.start :]
+    row_ends, columns = offsets[size:], offsets[2 * size :]
+    a = 0
+    while True:
+        # With fewer than four places these wrap round, and one is merely computed twice.
+        b = _next_subset(a, spectators)
+        c = _next_subset(b, spectators)
+        d = _next_subset(c, spectators)
+        for i in range(size):
+            offset = offsets[i]
+            store(gathered, 4 * i, load(chunk, a + offset))
+            store(gathered, 4 * i + 1, load(chunk, b + offset))
+            store(gathered, 4 * i + 2, load(chunk, c + offset))
+            store(gathered, 4 * i + 3, load(chunk, d + offset))
+        k, matrix_row = 0, step.matrix
+        for i in range(size):
+            at_a = at_b = at_c = at_d = splat(0.0)
+            while k < row_ends[i]:
+                column = columns[np.uint64(k)]
+                coefficient = load(coefficients, matrix_row + column)
+                values = _load_four(gathered, 4 * column)
+                at_a = at_a + coefficient * values[0]
+                at_b = at_b + coefficient * values[1]
+                at_c = at_c + coefficient * values[2]
+                at_d = at_d + coefficient * values[3]
+                k += 1
+            offset = offsets[i]
+            store(chunk, a + offset, at_a)
+            store(chunk, b + offset, at_b)
+            store(chunk, c + offset, at_c)
+            store(chunk, d + offset, at_d)
+            matrix_row += size
+        a = _next_subset(d, spectators)
+        if a == 0:
+            break
+
+
+@inlined
+def _load_complex(array: np.ndarray, index: int) -> tuple:
+    return load(array, 2 * index), load(array, 2 * index + 1)
+
+
+@inlined
+def _store_complex(array: np.ndarray, index: int, value: tuple) -> None:
+    store(array, 2 * index, value[0])
+    store(array, 2 * index + 1, value[1])
+
+
+@inlined
+def _times(a: tuple, b: tuple) -> tuple:
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+@inlined
+def _conjugate(a: tuple) -> tuple:
+    return a[0], splat(0.0) - a[1]
+
+
+@inlined
+def _multiply(array: np.ndarray, index: int, factor: tuple) -> None:
+    _store_complex(array, index, _times(_load_complex(array, index), factor))
+
+
+@inlined
+def _is_odd(bits: int) -> bool:
+    for shift in (32, 16, 8, 4, 2, 1):
+        bits ^= bits >> shift
+    return bits & 1 == 1
+
+
+@compiled
+def _apply_phases(
+    chunk: np.ndarray, position: int, terms: np.ndarray, phases: np.ndarray, work: np.ndarray
+) -> None:
+    """A diagonal. Terms on one or two of the chunk's qubits are merged into one table."""
+    n_amplitudes = len(chunk) // 2
+    n_qubits = trailing_zeros(n_amplitudes)
+    use_table = len(terms) >= _TERMS_WORTH_A_TABLE
+    # `work` holds the table, then a column of it, then the phase of each pair of set qubits.
+    column = n_amplitudes
+    pairs = column + n_amplitudes // 2
+    one = splat(1.0), splat(0.0)
+    _store_complex(work, 0, one)
+    for i in range(n_qubits * n_qubits):
+        _store_complex(work, pairs + i, one)
+
+    for term in terms:
+        phase = _load_complex(phases, term.angle)
+        mask, flipped = term.mask >> 1 & n_amplitudes - 1, _is_odd(term.mask & position)
+        others = mask & mask - 1
+        if not use_table or others & others - 1:
+            _apply_term(chunk, mask, flipped, phase)
+            continue
+        if flipped:  # z^(1 − p) = z · conj(z)^p
+            _multiply(work, 0, phase)
+            phase = _conjugate(phase)
+        if mask:
+            low = trailing_zeros(mask)
+            _multiply(work, pairs + low * n_qubits + low, phase)
+            if others:  # a xor b = a + b − 2ab
+                high = trailing_zeros(others)
+                _multiply(work, pairs + high * n_qubits + high, phase)
+                _multiply(work, pairs + high * n_qubits + low, _conjugate(_times(phase, phase)))
+    if not use_table:
+        return
+
+    # Double the table qubit by qubit. The column is what setting the new qubit multiplies by.
+    _multiply(chunk, 0, _load_complex(work, 0))
+    for high in range(n_qubits):
+        _store_complex(work, column, _load_complex(work, pairs + high * n_qubits + high))
+        for low in range(high):
+            phase = _load_complex(work, pairs + high * n_qubits + low)
+            for i in range(column, column + (1 << low)):
+                _store_complex(work, i + (1 << low), _times(_load_complex(work, i), phase))
+        for i in range(1 << high):
+            phase = _times(_load_complex(work, i), _load_complex(work, column + i))
+            _store_complex(work, i + (1 << high), phase)
+            _multiply(chunk, i + (1 << high), phase)
+
+
+@inlined
+def _apply_term(chunk: np.ndarray, mask: int, flipped: bool, phase: tuple) -> None:
+    # In Gray-code order the parity changes exactly when the changed bit is in the mask.
+    index = 0
+    for count in range(1, len(chunk) // 2 + 1):
+        if flipped:
+            _multiply(chunk, index, phase)
+        changed = count & -count
+        index ^= changed
+        flipped ^= mask & changed != 0

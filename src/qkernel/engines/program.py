@@ -1,0 +1,145 @@
+"""A compiled circuit: the flat tables that the compiled loops read, and how to run them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from qiskit.circuit import Parameter
+
+from qkernel.engines import loops
+from qkernel.engines.angles import angle_function
+from qkernel.engines.fusion import Block
+from qkernel.engines.gates import CX, Angle
+from qkernel.engines.jit import LANES
+from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, schedule
+
+# Matrix entries below this are rounding left over from cos(π/2) and the like.
+_NEGLIGIBLE = 1e-15
+
+
+@dataclass(frozen=True)
+class Program:
+    """Turns each row of parameter values into a real vector of 2^n_bits entries."""
+
+    n_bits: int
+    angle_table: Callable[[np.ndarray], np.ndarray]
+    tables: loops.Tables
+    n_coefficients: int
+
+    @property
+    def scratch_bytes(self) -> int:
+        """What each thread needs while it runs."""
+        return 8 * LANES * (2**self.n_bits + self.n_coefficients + 3 * 2**CHUNK_BITS)
+
+    @property
+    def work_per_row(self) -> int:
+        """A rough count of operations, to judge whether threads pay."""
+        return 2 * (len(self.tables.steps) + 1) * 2**self.n_bits + 20 * self.n_coefficients
+
+    def runner(self, angles: np.ndarray, out: np.ndarray) -> Callable[[range], None]:
+        """A function, for one thread, that fills the given rows of `out`."""
+        chunk_size = 2 ** min(self.n_bits, CHUNK_BITS)
+        sizes = [2**self.n_bits, chunk_size, loops.WORK_SIZE, self.n_coefficients]
+        scratch = [_cache_aligned(size) for size in sizes]
+        return lambda rows: loops.run(self.tables, angles, rows.start, rows.stop, out, *scratch)
+
+
+def _cache_aligned(size: int) -> np.ndarray:
+    padded = np.empty(size * LANES + 8)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + size * LANES].reshape(size, LANES)
+
+
+def assemble(
+    steps: Sequence[Block | Diagonal | CX],
+    parameters: Sequence[Parameter],
+    n_bits: int,
+    bits_of: BitsOf,
+) -> Program:
+    assembler = _Assembler(bits_of)
+    for sweep in schedule(steps, n_bits, bits_of):
+        assembler.add_sweep(sweep)
+    tables = loops.Tables(
+        sweeps=np.array(assembler.sweeps, loops.SWEEP),
+        frames=np.array(assembler.frames, np.int64).reshape(-1, n_bits),
+        steps=np.array(assembler.steps, loops.STEP),
+        indices=np.array(assembler.indices, np.int64),
+        terms=np.array(assembler.terms, loops.TERM),
+        factors=np.array(assembler.factors, loops.FACTOR),
+        entries=np.array(assembler.entries, loops.ENTRY),
+    )
+    angles = angle_function(list(assembler.angles.values()), parameters)
+    return Program(n_bits, angles, tables, assembler.n_coefficients)
+
+
+class _Assembler:
+    """Collects the rows of `loops.Tables`. Repeated angles and matrices are entered once."""
+
+    def __init__(self, bits_of: BitsOf) -> None:
+        self.bits_of = bits_of
+        self.sweeps: list[tuple] = []
+        self.frames: list[list[int]] = []
+        self.steps: list[tuple] = []
+        self.indices: list[int] = []
+        self.terms: list[tuple] = []
+        self.factors: list[tuple] = []
+        self.entries: list[tuple] = []
+        self.angles: dict[str, Angle] = {}
+        self.angle_numbers: dict[str, int] = {}
+        self.matrices: dict[tuple, tuple[int, np.ndarray]] = {}
+        self.n_coefficients = 0
+
+    def add_sweep(self, sweep: Sweep) -> None:
+        def mask(bits: Iterable[int]) -> int:
+            return sum(1 << sweep.bits.index(bit) for bit in bits)
+
+        first_step, reached, inside = len(self.steps), mask(sweep.reached), 2**CHUNK_BITS - 1
+        for step in sweep.steps:
+            if isinstance(step, Diagonal):
+                start = len(self.terms)
+                for qubits, angle in step.terms:
+                    self.terms.append((mask(self.bits_of(qubits)[1:]), self._angle_number(angle)))
+                self.steps.append((0, 0, start, len(self.terms), 0))
+            else:
+                bits = self.bits_of(step.qubits)
+                offsets = [0]
+                for bit in bits:
+                    offsets += [offset | mask([bit]) for offset in offsets]
+                self._add_block(step, offsets, spectators=reached & inside & ~mask(bits))
+                reached |= mask(bits)
+        self.sweeps.append((first_step, len(self.steps), reached & ~inside))
+        self.frames.append([sweep.frame[bit] for bit in sweep.bits])
+
+    def _add_block(self, block: Block, offsets: list[int], spectators: int) -> None:
+        matrix, pattern = self._matrix(block)
+        start = len(self.indices)
+        self.indices += offsets
+        self.indices += np.cumsum(pattern.sum(axis=1)).tolist()
+        self.indices += np.nonzero(pattern)[1].tolist()
+        self.steps.append((len(offsets), matrix, start, len(self.indices), spectators))
+
+    def _matrix(self, block: Block) -> tuple[int, np.ndarray]:
+        """Where the block's matrix is among the coefficients, and which entries can be non-zero."""
+        key = tuple((str(factor.angle), factor.parts.tobytes()) for factor in block.factors)
+        if key not in self.matrices:
+            size = block.factors[0].parts.shape[1]
+            pattern: np.ndarray = np.eye(size, dtype=bool)
+            for position, factor in enumerate(block.factors):
+                parts = np.zeros((3, size, size))
+                parts[: len(factor.parts)] = factor.parts
+                non_zero = np.abs(parts).max(axis=0) > _NEGLIGIBLE
+                pattern = non_zero @ pattern if position else non_zero
+                rows, columns = np.nonzero(non_zero)
+                start = len(self.entries)
+                self.entries += zip(rows, columns, *parts[:, rows, columns], strict=True)
+                angle = self._angle_number(0.0 if factor.angle is None else factor.angle)
+                self.factors.append(
+                    (self.n_coefficients, size, position == 0, angle, start, len(self.entries))
+                )
+            self.matrices[key] = self.n_coefficients, pattern
+            self.n_coefficients += size * size
+        return self.matrices[key]
+
+    def _angle_number(self, angle: Angle) -> int:
+        self.angles.setdefault(str(angle), angle)
+        return self.angle_numbers.setdefault(str(angle), len(self.angle_numbers))

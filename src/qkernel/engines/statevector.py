@@ -1,0 +1,101 @@
+"""Compile a circuit into a program that prepares its state."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
+from qkernel.engines.gates import CX, Angle, Elementary, Phase, elementary_gates
+from qkernel.engines.program import Program, assemble
+from qkernel.engines.schedule import Diagonal
+from qkernel.feature_maps.base import active_qubits, natural_parameters
+
+_PHASE_PARTS = np.array([np.diag([1, 0]), np.diag([0, 1]), np.diag([0, 1j])])
+
+
+def compile_states(circuit: QuantumCircuit) -> Program:
+    """A program for U(x)|0⟩ as (real, imaginary) pairs, fit for overlaps only.
+
+    The states are right up to a phase per row and one unitary that all rows share.
+    """
+    active = {qubit: i for i, qubit in enumerate(active_qubits(circuit))}
+    renamed = [active.get(qubit, -1) for qubit in range(circuit.num_qubits)]
+    gates = _without_fixed_tail(list(elementary_gates(circuit, renamed)))
+    steps: list[Block | Diagonal | CX] = []
+    for number, layer in enumerate(_layers(gates)):
+        steps += _merge_phases(layer) if number % 2 else _real_blocks(layer)
+    return assemble(steps, natural_parameters(circuit), len(active) + 1, _bits_of)
+
+
+def _bits_of(qubits: tuple[int, ...]) -> list[int]:
+    """Bit 0 tells real from imaginary parts."""
+    return [0, *(qubit + 1 for qubit in qubits)]
+
+
+def _without_fixed_tail(gates: list[Elementary]) -> list[Elementary]:
+    """Gates that no data-dependent gate follows cancel in every overlap."""
+    kept: list[Elementary] = []
+    needed: set[int] = set()
+    for gate in reversed(gates):
+        uses_data = isinstance(gate, Phase) and not isinstance(gate.angle, float)
+        if uses_data or not needed.isdisjoint(gate.qubits):
+            kept.append(gate)
+            needed.update(gate.qubits)
+    return kept[::-1]
+
+
+def _layers(gates: list[Elementary]) -> list[list[Elementary]]:
+    """Alternate layers: even ones without CX, odd ones of CX and phase gates only."""
+    layers: defaultdict[int, list[Elementary]] = defaultdict(list)
+    depth: defaultdict[int, int] = defaultdict(int)
+    # A phase after a CX waits for the next gate on its qubit: inside a block it costs nothing.
+    waiting: defaultdict[int, list[Elementary]] = defaultdict(list)
+    for gate in gates:
+        number = max(depth[qubit] for qubit in gate.qubits)
+        if isinstance(gate, Phase):
+            (waiting[gate.qubits[0]] if number % 2 else layers[number]).append(gate)
+            continue
+        if number % 2 != isinstance(gate, CX):
+            number += 1
+        for qubit in gate.qubits:
+            layers[number] += waiting.pop(qubit, [])
+            depth[qubit] = number
+        layers[number].append(gate)
+    for qubit, phases in waiting.items():
+        layers[depth[qubit]] += phases
+    return [layers[number] for number in range(max(layers, default=-1) + 1)]
+
+
+def _merge_phases(layer: Iterable[Elementary]) -> list[Diagonal | CX]:
+    """Move the phases before the CX gates, where each acts on a parity of several qubits."""
+    parity: dict[int, set[int]] = {}
+    terms: list[tuple[tuple[int, ...], Angle]] = []
+    flips: list[CX] = []
+    for gate in layer:
+        held = [parity.get(qubit, {qubit}) for qubit in gate.qubits]
+        if isinstance(gate, Phase):
+            terms.append((tuple(held[0]), gate.angle))
+        elif isinstance(gate, CX):
+            parity[gate.qubits[1]] = held[0] ^ held[1]
+            flips.append(gate)
+    return [Diagonal(terms), *flips] if terms else [*flips]
+
+
+def _real_blocks(layer: Iterable[Elementary]) -> Iterator[Block]:
+    gates = (
+        phase_block(gate.qubits, _PHASE_PARTS, gate.angle)
+        if isinstance(gate, Phase)
+        else fixed_block(gate.qubits, gate.matrix)
+        for gate in layer
+    )
+    for block in fuse(gates, levels=2):
+        yield Block(block.qubits, [Factor(_as_real(f.parts), f.angle) for f in block.factors])
+
+
+def _as_real(matrices: np.ndarray) -> np.ndarray:
+    real = np.empty((len(matrices), 2 * matrices.shape[1], 2 * matrices.shape[2]))
+    real[:, 0::2, 0::2] = real[:, 1::2, 1::2] = matrices.real
+    real[:, 1::2, 0::2], real[:, 0::2, 1::2] = matrices.imag, -matrices.imag
+    return real

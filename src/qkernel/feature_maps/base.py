@@ -1,0 +1,93 @@
+"""What every feature map provides, and how its circuit is read."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import AnnotatedOperation, Operation, Parameter
+from qiskit.circuit.library import UnitaryGate
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford
+from sklearn.base import BaseEstimator
+
+from qkernel.storage import content_hash
+
+
+class FeatureMap(BaseEstimator, ABC):
+    """One unbound circuit U, and a function from rows to its parameter values."""
+
+    normalises_rows: ClassVar[bool] = False
+    """Whether only a row's direction is encoded, so that bandwidth and centring do not apply."""
+
+    @abstractmethod
+    def build(self, n_features: int) -> QuantumCircuit:
+        """The unbound circuit for rows of this width."""
+
+    def n_qubits(self, n_features: int) -> int:
+        """The qubits that the circuit acts on, found without building it."""
+        return n_features
+
+    def parameter_values(self, X: np.ndarray) -> np.ndarray:
+        """One row of values per row of `X`, in the order of `natural_parameters`."""
+        return X
+
+
+def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:
+    """The parameters by name, with numbers compared as numbers: `x2` before `x10`."""
+
+    def key(parameter: Parameter) -> list[str | int]:
+        pieces = re.split(r"(\d+)", parameter.name)
+        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+    return sorted(circuit.parameters, key=key)
+
+
+def active_qubits(*circuits: QuantumCircuit) -> list[int]:
+    """The indices of the qubits on which any of the circuits has a gate."""
+    return sorted(
+        {
+            circuit.find_bit(qubit).index
+            for circuit in circuits
+            for qubit in {
+                q for item in circuit.data if not item.is_directive() for q in item.qubits
+            }
+        }
+    )
+
+
+def circuit_hash(circuit: QuantumCircuit) -> str:
+    """A hash of what the circuit does, the same for equal circuits that were built apart."""
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    gates = [
+        (
+            item.name if item.is_standard_gate() else _operation_hash(item.operation),
+            [index[qubit] for qubit in item.qubits],
+            [str(parameter) for parameter in item.params],
+        )
+        for item in circuit.data
+    ]
+    return content_hash(circuit.num_qubits, [p.name for p in circuit.parameters], gates)
+
+
+def definition_of(operation: Operation) -> QuantumCircuit | None:
+    try:
+        return getattr(operation, "definition", None)
+    except QiskitError:  # some can be defined only once their parameters are bound
+        return None
+
+
+def _operation_hash(operation: Operation) -> str:
+    """A custom gate's name says nothing of its content."""
+    if isinstance(operation, AnnotatedOperation):
+        return content_hash(operation.modifiers, _operation_hash(operation.base_op))
+    if isinstance(operation, Clifford):
+        return content_hash(operation.tableau)
+    # Finding a unitary's definition is slow.
+    definition = None if isinstance(operation, UnitaryGate) else definition_of(operation)
+    if definition is not None:
+        return circuit_hash(definition)
+    if hasattr(operation, "__array__") and not operation.is_parameterized():
+        return content_hash(operation.to_matrix())
+    return operation.name

@@ -1,0 +1,1 @@
+"""Kernel matrices, their repair and their diagnostics."""

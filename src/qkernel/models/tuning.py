@@ -1,0 +1,56 @@
+"""Choose bandwidth and C by cross-validation, with one Gram matrix per bandwidth."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+from sklearn.svm import SVC
+
+from qkernel.kernels.fidelity import FidelityKernel
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    bandwidth: float
+    C: float
+    accuracy: float
+    """The mean over the validation folds."""
+
+
+def stratified_folds(y: np.ndarray, most: int = 5) -> list[Fold]:
+    """Unshuffled folds; fewer than `most` if a class is that small."""
+    labels, counts = np.unique(y, return_counts=True)
+    if counts.min() < 2:
+        raise ValueError(
+            "tuning needs two training rows of every class, "
+            f"but {labels.tolist()[counts.argmin()]!r} has one"
+        )
+    return list(StratifiedKFold(min(most, counts.min())).split(y, y))
+
+
+def search(
+    kernel: FidelityKernel,
+    X: np.ndarray,
+    y: np.ndarray,
+    bandwidths: Iterable[float],
+    Cs: Sequence[float],
+) -> Candidate:
+    """The first of the candidates with the best cross-validated accuracy."""
+    folds = stratified_folds(y)
+    candidates = []
+    for bandwidth in bandwidths:
+        gram = clone(kernel).set_params(bandwidth=bandwidth)(X)
+        scores = np.mean([_fold_scores(gram, y, fold, Cs) for fold in folds], axis=0)
+        candidates += [Candidate(bandwidth, C, float(s)) for C, s in zip(Cs, scores, strict=True)]
+    # Rounding keeps the order of summation from breaking a tie.
+    return max(candidates, key=lambda candidate: round(candidate.accuracy, 12))
+
+
+def _fold_scores(gram: np.ndarray, y: np.ndarray, fold: Fold, Cs: Sequence[float]) -> list[float]:
+    fit, held_out = fold
+    train, test = gram[np.ix_(fit, fit)], gram[np.ix_(held_out, fit)]
+    return [SVC(kernel="precomputed", C=C).fit(train, y[fit]).score(test, y[held_out]) for C in Cs]

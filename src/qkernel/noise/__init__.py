@@ -1,0 +1,1 @@
+"""From a description of noise to native circuits and their channels."""

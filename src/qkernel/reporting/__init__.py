@@ -1,0 +1,1 @@
+"""Tagged output folders, manifests, Markdown and plot style."""

@@ -1,0 +1,89 @@
+"""Atomic writes and content hashes."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Content = np.ndarray | dict[str, Any] | str | bytes
+"""What a file holds: an array (.npy), a dict (JSON), text or bytes."""
+
+
+@contextmanager
+def staged(path: Path, content: Content) -> Iterator[Path]:
+    """Write `content` to a hidden file beside `path`, for the caller to rename into place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    if isinstance(content, dict):
+        content = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    try:
+        with temporary.open("xb") as file:
+            if isinstance(content, np.ndarray):
+                np.save(file, content, allow_pickle=False)
+            else:
+                file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: Content) -> None:
+    with staged(path, content) as temporary:
+        temporary.replace(path)
+
+
+def write_keeping_earlier(path: Path, content: Content) -> Path | None:
+    """Write `path`. A different file there first moves under `earlier/`; return where to."""
+    kept = None
+    with staged(path, content) as temporary:
+        if path.is_file() and file_hash(path) != file_hash(temporary):
+            kept = path.replace(new_earlier_folder(path.parent) / path.name)
+        temporary.replace(path)
+    return kept
+
+
+def new_earlier_folder(parent: Path) -> Path:
+    """Create an empty folder, named after the time, under `parent/earlier`."""
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+    names = (parent / "earlier" / f"{stamp}-{number}" for number in count(1))
+    folder = next(name for name in names if not name.exists())
+    folder.mkdir(parents=True)
+    return folder
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} must hold one JSON object, got a {type(content).__name__}")
+    return content
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def content_hash(*parts: object) -> str:
+    """SHA-256 of numeric arrays and of values with a faithful `repr`; equal in every process."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype.str}{part.shape}".encode())
+            digest.update(part.tobytes())
+        else:
+            digest.update(f"{part!r}\0".encode())
+    return digest.hexdigest()
