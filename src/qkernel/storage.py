@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -37,19 +38,31 @@ def staged(path: Path, content: Content) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Clear up after a writer that was killed. No other may be at work in `folder`."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        path.unlink()
+
+
 def write_atomically(path: Path, content: Content) -> None:
     with staged(path, content) as temporary:
         temporary.replace(path)
 
 
-def write_keeping_earlier(path: Path, content: Content) -> Path | None:
-    """Write `path`. A different file there first moves under `earlier/`; return where to."""
-    kept = None
+def write_keeping_earlier(path: Path, content: Content) -> None:
+    """Write `path`. A different file there first moves under `earlier/`."""
     with staged(path, content) as temporary:
         if path.is_file() and file_hash(path) != file_hash(temporary):
             kept = path.replace(new_earlier_folder(path.parent) / path.name)
+            warnings.warn(f"moved the earlier {path.name} to {kept.parent}", stacklevel=2)
         temporary.replace(path)
-    return kept
+
+
+def require_writable(folder: Path) -> None:
+    """Create the folder, and fail now if results could not be written to it later."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"{folder} is not writable; choose another folder")
 
 
 def new_earlier_folder(parent: Path) -> Path:

@@ -40,14 +40,18 @@ def search(
     Cs: Sequence[float],
 ) -> Candidate:
     """The first of the candidates with the best cross-validated accuracy."""
-    folds = stratified_folds(y)
-    candidates = []
-    for bandwidth in bandwidths:
-        gram = clone(kernel).set_params(bandwidth=bandwidth)(X)
-        scores = np.mean([_fold_scores(gram, y, fold, Cs) for fold in folds], axis=0)
-        candidates += [Candidate(bandwidth, C, float(s)) for C, s in zip(Cs, scores, strict=True)]
-    # Rounding keeps the order of summation from breaking a tie.
-    return max(candidates, key=lambda candidate: round(candidate.accuracy, 12))
+    candidates = (
+        Candidate(bandwidth, *best_C(clone(kernel).set_params(bandwidth=bandwidth)(X), y, Cs))
+        for bandwidth in bandwidths
+    )
+    return max(candidates, key=lambda candidate: candidate.accuracy)
+
+
+def best_C(gram: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> tuple[float, float]:
+    """The first C with the best cross-validated accuracy, and that accuracy."""
+    scores = [_fold_scores(gram, y, fold, Cs) for fold in stratified_folds(y)]
+    means = np.mean(scores, axis=0).round(12)  # so that the order of summing breaks no tie
+    return Cs[means.argmax()], float(means.max())
 
 
 def _fold_scores(gram: np.ndarray, y: np.ndarray, fold: Fold, Cs: Sequence[float]) -> list[float]:

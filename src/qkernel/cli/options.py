@@ -1,0 +1,175 @@
+"""Flags that several subcommands share, and what they stand for in the library."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qkernel.checks import check_count, check_positive
+
+if TYPE_CHECKING:
+    from qkernel.datasets.tables import Table
+    from qkernel.feature_maps import FeatureMap
+    from qkernel.noise.resolve import Noise
+    from qkernel.reporting.folders import OutputFolders
+
+# Each map's class and the flags that it takes.
+_MAPS = {
+    "zz": ("ZZMap", ["reps", "entanglement"]),
+    "z": ("ZMap", ["reps"]),
+    "pauli": ("PauliMap", ["reps", "entanglement", "paulis"]),
+    "angle": ("AngleMap", ["axis"]),
+    "amplitude": ("AmplitudeMap", []),
+}
+_MAP_FLAGS = ("reps", "entanglement", "paulis", "axis")
+
+
+def add_output_dir(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output-dir",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="holds the results, plots and docs folders (default: the current folder)",
+    )
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output-tag",
+        metavar="TAG",
+        help="use results_TAG/, plots_TAG/ and docs/analysis_report_TAG.md",
+    )
+    add_output_dir(parser)
+
+
+def folders(arguments: Namespace) -> OutputFolders:
+    from qkernel.reporting.folders import OutputFolders
+
+    return OutputFolders(arguments.output_dir, arguments.output_tag)
+
+
+def add_columns(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("columns of a table")
+    group.add_argument("--target", metavar="COLUMN", help="the labels; never a feature")
+    for flag, meaning in [("--features", "use only these"), ("--drop", "leave these out")]:
+        group.add_argument(flag, type=_names, action="extend", metavar="A,B", help=meaning)
+    group.add_argument(
+        "--header",
+        action=BooleanOptionalAction,
+        help="whether the first row holds names; without them, columns are called 1, 2, ...",
+    )
+
+
+def table(arguments: Namespace, path: Path) -> Table:
+    from qkernel.datasets.tables import read_table
+
+    return read_table(
+        path,
+        target=arguments.target,
+        features=arguments.features,
+        drop=arguments.drop or (),
+        header=arguments.header,
+    )
+
+
+def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) -> None:
+    group = parser.add_argument_group("feature map")
+    choice = group.add_mutually_exclusive_group()
+    choice.add_argument("--feature-map", type=str.lower, choices=_MAPS, help="default: zz")
+    choice.add_argument(
+        "--circuit", type=Path, metavar="FILE", help="your own map, as OpenQASM 3 or .qpy"
+    )
+    group.add_argument("--reps", type=int, metavar="N", help="repetitions (default: 2)")
+    group.add_argument(
+        "--entanglement",
+        metavar="PATTERN",
+        help="full (default), linear, reverse_linear, pairwise, circular or sca",
+    )
+    group.add_argument("--paulis", type=_names, metavar="Z,ZZ", help="strings of the pauli map")
+    group.add_argument("--axis", choices=["x", "y"], help="of the angle map (default: x)")
+    group.add_argument(
+        "--bandwidth", type=_bandwidth, metavar="B", help="encode B times each row; or 'auto'"
+    )
+
+    group = parser.add_argument_group("noise")
+    group.add_argument(
+        "--noise",
+        "--noise-from-backend",
+        default=noise,
+        metavar="NAME|FILE",
+        help=f"brisbane, a fake backend such as fake_fez, or a JSON profile (default: {noise})",
+    )
+    group.add_argument(
+        "--shots",
+        type=_shots,
+        default=shots,
+        metavar="N",
+        help=f"samples per entry, or 'exact' (default: {shots or 'exact'})",
+    )
+    group.add_argument(
+        "--seed",
+        type=_seed,
+        default=42,
+        metavar="N",
+        help="for data, split and shots (default: 42)",
+    )
+    group.add_argument(
+        "--psd-project", action="store_true", help="make the Gram matrix positive semidefinite"
+    )
+    group.add_argument(
+        "--psd-epsilon",
+        type=float,
+        default=1e-10,
+        metavar="E",
+        help="its least eigenvalue (default: 1e-10)",
+    )
+
+
+def feature_map(arguments: Namespace) -> FeatureMap:
+    from qkernel import feature_maps
+
+    given = {flag: value for flag in _MAP_FLAGS if (value := vars(arguments)[flag]) is not None}
+    name = arguments.feature_map or "zz"
+    class_name, allowed = _MAPS[name]
+    for flag in given:
+        if arguments.circuit or flag not in allowed:
+            owner = "--circuit" if arguments.circuit else f"--feature-map {name}"
+            raise ValueError(f"--{flag} does not apply to {owner}; leave it out")
+    if arguments.circuit:
+        return feature_maps.CircuitMap(feature_maps.load_circuit(arguments.circuit))
+    return getattr(feature_maps, class_name)(**given)
+
+
+def noise(arguments: Namespace) -> Noise | None:
+    from qkernel.noise.profile import NoiseProfile
+
+    text = arguments.noise
+    if text is not None and (Path(text).is_file() or not text.isidentifier()):
+        return NoiseProfile.from_json(text)
+    return text
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _bandwidth(text: str) -> float | str:
+    try:
+        return text if text == "auto" else check_positive("bandwidth", float(text))
+    except ValueError:
+        raise ArgumentTypeError(f"must be a number above 0 or 'auto', got {text!r}") from None
+
+
+def _shots(text: str) -> int | None:
+    try:
+        return None if text == "exact" else check_count("shots", int(text))
+    except ValueError:
+        raise ArgumentTypeError(f"must be a count above 0 or 'exact', got {text!r}") from None
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise ArgumentTypeError(f"must be a whole number from 0 to 2^32 - 1, got {text!r}")
+    return int(text)

@@ -1,0 +1,21 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from qkernel.cli.output import Output
+
+SUMMARY = "Check a result folder against its manifest; exit with 1 if a file is not as stored."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+
+
+def execute(arguments: Namespace) -> Output:
+    from qkernel.reporting.manifest import damaged_files, read_manifest
+
+    manifest = read_manifest(arguments.folder)
+    damaged, total = damaged_files(arguments.folder, manifest), len(manifest.files)
+    lines = [f"{fault}: {name}" for name, fault in damaged.items()]
+    lines.append(f"{total - len(damaged)} of {total} files match the manifest")
+    data = {"ok": not damaged, "n_files": total, "damaged": damaged}
+    return Output("\n".join(lines), data, status=1 if damaged else 0)

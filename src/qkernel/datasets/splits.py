@@ -1,0 +1,61 @@
+"""Labelled data, split into training and test rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_iris, make_moons
+from sklearn.model_selection import train_test_split
+
+from qkernel.storage import content_hash
+
+TEST_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labels are positions in `class_names`."""
+
+    X_train: np.ndarray
+    X_test: np.ndarray
+    y_train: np.ndarray
+    y_test: np.ndarray
+    feature_names: list[str]
+    class_names: list[str]
+
+    def hash(self) -> str:
+        return content_hash(*vars(self).values())
+
+
+def moons_split(seed: int) -> Split:
+    """100 points of two moons, unstratified. Seed 42 is the published setting."""
+    X, y = make_moons(100, noise=0.1, random_state=seed)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=TEST_SHARE, random_state=seed
+    )
+    return Split(X_train, X_test, y_train, y_test, ["x0", "x1"], ["0", "1"])
+
+
+def iris_split(seed: int) -> Split:
+    iris = load_iris()
+    return stratified_split(iris.data, iris.target_names[iris.target], iris.feature_names, seed)
+
+
+def stratified_split(
+    X: np.ndarray, labels: np.ndarray, feature_names: list[str], seed: int
+) -> Split:
+    # Numbering classes as they appear makes every result independent of their names.
+    y, names = pd.factorize(labels)
+    class_names, counts = names.tolist(), np.bincount(y)
+    if len(counts) < 2:
+        raise ValueError(f"the target has only one class, {class_names[0]!r}; it needs two or more")
+    if counts.min() < 3:
+        raise ValueError(
+            f"class {class_names[counts.argmin()]!r}, one of {len(counts)}, has {counts.min()} "
+            "row(s); the target must hold classes with at least 3 rows each"
+        )
+    n_test = max(len(counts), int(np.ceil(TEST_SHARE * len(y))))
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=n_test, random_state=seed, stratify=y
+    )
+    return Split(X_train, X_test, y_train, y_test, feature_names, class_names)

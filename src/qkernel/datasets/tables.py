@@ -1,0 +1,172 @@
+"""Users' tables: which cells are features and labels, and what is wrong with them."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qkernel.datasets.cells import read_cells
+
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|#|unnamed: \d+)|.*[a-z]I[dD]")
+_COULD_BE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+
+
+@dataclass(frozen=True)
+class Table:
+    X: np.ndarray
+    feature_names: list[str]
+    labels: np.ndarray | None
+
+    def in_order_of(self, other: "Table") -> np.ndarray:
+        """The features, matched by name to those of another table."""
+        if set(self.feature_names) != set(other.feature_names):
+            raise ValueError(
+                f"the tables must have the same features, got {_listing(self.feature_names)} "
+                f"against {_listing(other.feature_names)}; choose them with --features"
+            )
+        return self.X[:, [self.feature_names.index(name) for name in other.feature_names]]
+
+
+def read_table(
+    path: Path,
+    *,
+    target: str | None = None,
+    features: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    header: bool | None = None,
+) -> Table:
+    """Read numeric features, and labels if a `target` column is named.
+
+    Args:
+        features: The feature columns, in order. If unset, all but the target, those in `drop`,
+            and identifiers.
+        header: Whether the first row holds names. If unset it must not look like data. Columns
+            without a name go by their numbers, from 1.
+    """
+    cells = read_cells(path)
+    try:
+        body, unnamed = _apply_header(_without_titles(cells, path), header)
+        for name in [*(features or ()), *drop, *([] if target is None else [target])]:
+            if name not in body:
+                raise ValueError(f"no column {name!r}; it has {_listing(list(body.columns))}")
+        if features is None:
+            others = [name for name in body if name != target and name not in drop]
+            features = [n for n in others if not _is_identifier(body[n], n in unnamed, path)]
+        features = [name for name in features if name not in drop]
+        if target in features:
+            raise ValueError(f"the target {target!r} cannot also be a feature")
+        if not features:
+            raise ValueError("no feature column is left")
+        labels = None if target is None else _labels(body[target])
+        return Table(_numbers(body[features]), features, labels)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:20])) + (", …" if len(names) > 20 else "")
+
+
+def _is_number(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells.str.replace(",", ".").str.replace("−", "-"), errors="coerce").notna()
+
+
+def _without_titles(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Skip lines of text above the table, which fill only its first column."""
+    is_title = (cells.iloc[:, 1:] == "").all(axis=1) & ~_is_number(cells.iloc[:, 0])
+    count = int(is_title.cummin().sum()) if cells.shape[1] > 1 else 0
+    if count:
+        warnings.warn(f"{path}: skipping the text above row {cells.index[count]}", stacklevel=2)
+    return cells.iloc[count:]
+
+
+def _apply_header(cells: pd.DataFrame, header: bool | None) -> tuple[pd.DataFrame, set[str]]:
+    first = cells.iloc[0] if header is not False else pd.Series("", cells.columns)
+    if header is None:
+        numbers = first[_is_number(first)].tolist()
+        # pandas names columns 0, 1, 2, ... when it has nothing better.
+        is_count = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
+        holds_integers = cells.iloc[1:20, 1].str.fullmatch(r"-?\d+").all() if is_count else False
+        if 2 * len(numbers) >= len(first) and (not is_count or holds_integers):
+            raise ValueError(
+                f"row {first.name} looks like data, not column names; "
+                "say which it is with --no-header or --header"
+            )
+    body = cells if header is False else cells.iloc[1:]
+    if body.empty:
+        raise ValueError("no rows below the header")
+    names = [name or str(number) for number, name in first.items()]
+    if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
+        raise ValueError(f"two columns are named {repeated[0]!r}; rename one")
+    unnamed = {str(number) for number, name in first.items() if not name and header is not False}
+    return body.set_axis(names, axis=1), unnamed
+
+
+def _is_identifier(column: pd.Series, is_unnamed: bool, path: Path) -> bool:
+    """Row numbers would leak the order of the file, which is often sorted by class."""
+    if is_unnamed and (column == "").any():
+        raise ValueError(
+            f"row {column[column != ''].index[0]} has a cell in column {column.name}, "
+            "which has no name; is there a separator too many?"
+        )
+    if is_unnamed or _IDENTIFIER.fullmatch(column.name):
+        if not column.str.fullmatch(r"[+-]?\d*[.,]\d*[1-9].*").any():
+            warnings.warn(
+                f"{path}: leaving out column {column.name!r}, which looks like an identifier; "
+                "--features can name it",
+                stacklevel=2,
+            )
+            return True
+    elif len(column) >= 10 and column.head(10).str.isdecimal().all():
+        values = np.sort(pd.to_numeric(column, errors="coerce"))
+        if (np.diff(values) == 1).all():
+            raise ValueError(
+                f"column {column.name!r} only counts the rows; "
+                "leave it out with --drop, or name it in --features"
+            )
+    return False
+
+
+def _numbers(cells: pd.DataFrame) -> np.ndarray:
+    text = pd.Series(cells.to_numpy().ravel(), dtype=str).str.replace("−", "-")
+    with_commas = text[text.str.contains(",", regex=False)]
+    if len(with_commas):
+        has_points = text.str.contains(".", regex=False).any()
+        if not has_points and not with_commas.str.fullmatch(_COULD_BE_THOUSANDS).all():
+            text = text.str.replace(",", ".")
+    bad = ~np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float)).reshape(cells.shape)
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        value = cells.iat[row, column]
+        if bad[:, column].all() and "," not in value:
+            problem = f"{value!r} is not a number; leave the column out with --drop"
+        elif value.lower() in _MISSING:
+            problem = "the value is missing (NaN); fill it in or remove the row"
+        else:
+            problem = f"{value!r} is not a finite number written like 1234.5"
+        raise ValueError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
+    # to_numeric can be a last digit off; float() is exact.
+    return text.to_numpy(object).astype(float).reshape(cells.shape)
+
+
+def _labels(column: pd.Series) -> np.ndarray:
+    missing = column[column.str.lower().isin(_MISSING)]
+    if len(missing):
+        raise ValueError(
+            f"row {missing.index[0]}, column {column.name!r}: the label {missing.iloc[0]!r} "
+            "reads as missing; give the row a class or remove it"
+        )
+    labels = column.str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)  # 1.0 is the class 1
+    distinct = labels.drop_duplicates()
+    clashing = distinct[distinct.str.casefold().duplicated(keep=False)]
+    if len(clashing):
+        raise ValueError(
+            f"column {column.name!r} has labels that differ only in case, "
+            f"{_listing(clashing.tolist())} (row {clashing.index[-1]}); spell each class one way"
+        )
+    return labels.to_numpy(str)

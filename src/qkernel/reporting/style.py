@@ -1,0 +1,28 @@
+"""One look for all plots, without touching pyplot's global state."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000"]
+
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a column name is a dollar sign
+}
+
+
+def render_png(draw: Callable[[Figure], None], size: tuple[float, float]) -> bytes:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=size, dpi=120, layout="constrained")
+        draw(figure)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()

@@ -1,0 +1,7 @@
+"""What noise does to a quantum-kernel classifier: the study behind `qke run`."""
+
+from qkernel.studies.noise_impact.analysis import analyze
+from qkernel.studies.noise_impact.comparison import diff
+from qkernel.studies.noise_impact.experiment import Settings, run
+
+__all__ = ["Settings", "analyze", "diff", "run"]

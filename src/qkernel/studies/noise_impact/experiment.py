@@ -1,0 +1,196 @@
+"""Compute the kernels, fit the classifiers and store the results."""
+
+import io
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from scipy.stats import binomtest
+from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from qkernel.checks import check_choice, check_number
+from qkernel.datasets.splits import Split
+from qkernel.engines.resources import require_matrices
+from qkernel.feature_maps import FeatureMap, ZZMap
+from qkernel.feature_maps.base import circuit_hash
+from qkernel.kernels.diagnostics import verify_kernel
+from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.psd import repair_psd
+from qkernel.models.tuning import best_C, search, stratified_folds
+from qkernel.noise.resolve import Noise
+from qkernel.reporting.folders import OutputFolders
+from qkernel.reporting.manifest import Manifest
+from qkernel.reporting.store import Part, existing_manifest, store_parts
+from qkernel.storage import Content
+from qkernel.studies.noise_impact.analysis import write_analysis
+from qkernel.studies.noise_impact.results import MODES, STUDY, boundary_grid
+
+_log = logging.getLogger(__name__)
+
+_BANDWIDTHS = (1.0, 0.75, 0.5, 0.3, 0.2, 0.1)
+_CS = (1.0, 10.0, 100.0)
+
+Encoder = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run the study. The bandwidth is the same with and without noise."""
+
+    feature_map: FeatureMap = field(default_factory=ZZMap)
+    scale: bool = True
+    """Standardise on the training rows, and read an unset bandwidth as "auto" instead of 1."""
+    bandwidth: float | Literal["auto"] | None = None
+    tune: bool = False
+    """Cross-validate the bandwidth, unless it is a number, on the exact kernel, and C on each."""
+    modes: tuple[str, ...] = MODES
+    noise: "Noise" = "brisbane"
+    shots: int | None = 1024
+    psd_project: bool = False
+    psd_epsilon: float = 1e-10
+    seed: int = 42
+
+
+def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
+    """Add the results to `folders`, and return the analysis of all that they then hold."""
+    kernels = _checked_kernels(split, settings)
+    scaler = StandardScaler(with_mean=settings.scale, with_std=settings.scale).fit(split.X_train)
+    is_scaled = settings.scale and not settings.feature_map.normalises_rows
+    encode: Encoder = scaler.transform if is_scaled else np.asarray
+    with folders.locked():
+        existing_manifest(folders)  # an unreadable one stops the run before the work
+        bandwidth = _bandwidth(encode(split.X_train), split.y_train, settings)
+        parts = {"baseline": _baseline(split, scaler, settings.tune)}
+        for mode, kernel in kernels.items():
+            _log.info("computing the %s kernel on %d training rows", mode, len(split.X_train))
+            kernel.set_params(bandwidth=bandwidth)
+            parts[mode] = _quantum(mode, kernel, split, encode, settings)
+        shared = {
+            "dataset": dataset,
+            "features": split.feature_names,
+            "classes": split.class_names,
+            "feature_map": _describe(settings.feature_map, len(split.feature_names)),
+            "scaled": is_scaled,
+            "bandwidth": bandwidth,
+            "tuned": settings.tune,
+        }
+        store_parts(folders, Manifest(STUDY, shared, settings.seed, split.hash()), parts)
+        del parts  # the analysis reads what was stored
+        return write_analysis(folders)
+
+
+def _checked_kernels(split: Split, settings: Settings) -> dict[str, FidelityKernel]:
+    """Find every mistake that can be found before the work starts."""
+    check_number("psd_epsilon", settings.psd_epsilon, low=0)
+    require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
+    kernels = {}
+    for mode in settings.modes:
+        kernels[mode] = FidelityKernel(settings.feature_map, random_state=settings.seed)
+        if check_choice("mode", mode, MODES) == "noisy":
+            kernels[mode].set_params(noise=settings.noise, shots=settings.shots)
+        kernels[mode].fit(split.X_train)
+    return kernels
+
+
+def _bandwidth(X: np.ndarray, y: np.ndarray, settings: Settings) -> float:
+    wanted = settings.bandwidth
+    if wanted is None and settings.scale:
+        wanted = "auto"
+    kernel = FidelityKernel(settings.feature_map, bandwidth=wanted).fit(X)
+    if not settings.tune or wanted not in (None, "auto") or settings.feature_map.normalises_rows:
+        return kernel.bandwidth_
+    _log.info("tuning the bandwidth")
+    largest = 2 * kernel.bandwidth_ if wanted == "auto" else 1.0
+    return search(kernel, X, y, [largest * factor for factor in _BANDWIDTHS], _CS).bandwidth
+
+
+def _baseline(split: Split, scaler: StandardScaler, tune: bool) -> Part:
+    """An RBF classifier, tuned over as many candidates as the quantum one, and the data."""
+    X_train, X_test = scaler.transform(split.X_train), scaler.transform(split.X_test)
+    gamma = 1 / (X_train.shape[1] * X_train.var() or 1)  # scikit-learn's default
+    model = SVC(gamma=gamma)
+    if tune:
+        grid = [{"gamma": [gamma * (2 * factor) ** 2], "C": _CS} for factor in _BANDWIDTHS]
+        folds = stratified_folds(split.y_train)
+        model = GridSearchCV(model, grid, cv=folds).fit(X_train, split.y_train).best_estimator_
+    else:
+        model.fit(X_train, split.y_train)
+    settings = {"gamma": float(model.gamma), "C": model.C}
+    metrics = _metrics(split, model.predict(X_train), model.predict(X_test)) | settings
+    archive = io.BytesIO()
+    np.savez(
+        archive,
+        X_train=split.X_train,
+        X_test=split.X_test,
+        y_train=split.y_train,
+        y_test=split.y_test,
+    )
+    files: dict[str, Content] = {"split.npz": archive.getvalue(), "metrics_rbf.json": metrics}
+    if (points := boundary_grid(split.X_train, split.X_test)) is not None:
+        files["boundary_rbf.npy"] = model.predict(scaler.transform(points))
+    return Part(settings, files)
+
+
+def _quantum(
+    mode: str, kernel: FidelityKernel, split: Split, encode: Encoder, settings: Settings
+) -> Part:
+    rows = encode(split.X_train)
+    estimate = kernel.estimate(rows)
+    train, test = estimate.values, kernel(encode(split.X_test), rows)
+    files: dict[str, Content] = {}
+    check = verify_kernel(train)
+    repair = repair_psd(train, settings.psd_epsilon) if settings.psd_project else None
+    if repair:
+        files |= {f"train_kernel_{mode}_raw.npy": train, f"test_kernel_{mode}_raw.npy": test}
+        train, test = repair.matrix, repair.carry_over(test)
+    C = best_C(train, split.y_train, _CS)[0] if settings.tune else 1.0
+    model = SVC(kernel="precomputed", C=C).fit(train, split.y_train)
+    own_settings = {"noise": estimate.provenance["noise"], "shots": estimate.shots, "C": C}
+    metrics = {
+        **_metrics(split, model.predict(train), model.predict(test)),
+        **estimate.provenance,
+        **own_settings,
+        "raw_kernel": asdict(check),
+        "psd": asdict(repair.diagnostics) if repair else None,
+    }
+    files |= {
+        f"train_kernel_{mode}.npy": train,
+        f"test_kernel_{mode}.npy": test,
+        f"metrics_{mode}.json": metrics,
+    }
+    if (points := boundary_grid(split.X_train, split.X_test)) is not None:
+        block = kernel(encode(points), rows)
+        files[f"boundary_{mode}.npy"] = model.predict(repair.carry_over(block) if repair else block)
+    return Part(own_settings | {"psd_epsilon": settings.psd_epsilon if repair else None}, files)
+
+
+def _metrics(split: Split, on_train: np.ndarray, on_test: np.ndarray) -> dict[str, Any]:
+    n_train, n_test = len(on_train), len(on_test)
+    train_correct = int(np.sum(on_train == split.y_train))
+    test_correct = int(np.sum(on_test == split.y_test))
+    interval = binomtest(test_correct, n_test).proportion_ci(method="wilson")
+    return {
+        "train_accuracy": train_correct / n_train,
+        "test_accuracy": test_correct / n_test,
+        "test_accuracy_interval": [float(interval.low), float(interval.high)],
+        "f1": float(f1_score(split.y_test, on_test, average="macro")),
+        "train_correct": train_correct,
+        "test_correct": test_correct,
+        "n_train": n_train,
+        "n_test": n_test,
+        "test_predictions": on_test.tolist(),
+    }
+
+
+def _describe(feature_map: FeatureMap, n_features: int) -> dict[str, Any]:
+    options = {
+        k: v for k, v in feature_map.get_params().items() if isinstance(v, str | int | float)
+    }
+    # The hash tells apart maps that differ in a way that these options do not show.
+    circuit = circuit_hash(feature_map.build(n_features))
+    return {"name": type(feature_map).__name__, "options": options, "circuit_hash": circuit}

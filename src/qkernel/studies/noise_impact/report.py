@@ -1,0 +1,115 @@
+"""The analysis in words and tables."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from qkernel.reporting.markdown import Rows, document, markdown_table
+from qkernel.studies.noise_impact.results import MODES, TITLES
+
+_IMPACT_FIGURES = {
+    "mean_absolute_difference": "Mean absolute error",
+    "rms_difference": "RMS error",
+    "max_absolute_difference": "Largest error",
+    "mean_diagonal": "Mean k(x, x)",
+    "kernel_alignment": "Alignment with the ideal kernel",
+    "centred_kernel_alignment": "Centred alignment",
+}
+
+
+def write_report(analysis: dict[str, Any], plot_links: list[str]) -> str:
+    models = analysis["models"]
+    return document(
+        "# Quantum kernel analysis",
+        markdown_table(_setup_rows(analysis)),
+        "## Accuracy",
+        markdown_table(accuracy_rows(models)),
+        "The interval is Wilson's, and F1 is the mean over the classes. All figures are from one "
+        "split. Models are compared by McNemar's exact test on the same test rows:",
+        "\n".join(f"- {line}" for line in comparison_lines(analysis)),
+        *_impact_section(analysis["noise_impact"]),
+        "## Spectrum of the training matrix",
+        markdown_table(_spectrum_rows(models)),
+        "## Plots",
+        *(f"![{PurePosixPath(link).stem.replace('_', ' ')}]({link})" for link in plot_links),
+    )
+
+
+def score(metrics: dict[str, Any], rows: str) -> str:
+    correct, total = metrics[f"{rows}_correct"], metrics[f"n_{rows}"]
+    return f"{correct}/{total} ({correct / total:.1%})"
+
+
+def accuracy_rows(models: dict[str, Any]) -> Rows:
+    rows = [["Kernel", "Train", "Test", "95% interval", "F1"]]
+    for name, metrics in models.items():
+        low, high = metrics["test_accuracy_interval"]
+        scores = [score(metrics, "train"), score(metrics, "test")]
+        rows.append([TITLES[name], *scores, f"{low:.0%} to {high:.0%}", f"{metrics['f1']:.3f}"])
+    return rows
+
+
+def verdict(first: str, second: str, test: dict[str, Any]) -> str:
+    if test["p_value"] >= 0.05:
+        finding = "no detectable difference"
+    else:
+        finding = f"{first if test['accuracy_difference'] > 0 else second} is better"
+    return f"{finding} (p = {test['p_value']:.2g})"
+
+
+def comparison_lines(analysis: dict[str, Any]) -> list[str]:
+    lines = []
+    for test in analysis["comparisons"]:
+        first, second = TITLES[test["first"]], TITLES[test["second"]]
+        lines.append(f"{first} against {second}: {verdict(first, second, test)}")
+    return lines
+
+
+def describe_map(feature_map: dict[str, Any]) -> str:
+    options = ", ".join(f"{name}={value}" for name, value in feature_map["options"].items())
+    return f"{feature_map['name']}({options})"
+
+
+def _setup_rows(analysis: dict[str, Any]) -> Rows:
+    settings, models = analysis["settings"], analysis["models"]
+    rbf = models["rbf"]
+    rows = [
+        ["Setting", "Value"],
+        ["Data", f"{settings['dataset']}: {rbf['n_train']} training and {rbf['n_test']} test rows"],
+        ["Features", ", ".join(settings["features"])],
+        ["Classes", ", ".join(settings["classes"])],
+        ["Scaling", "standardised on the training rows" if settings["scaled"] else "none"],
+        ["Feature map", describe_map(settings["feature_map"])],
+        ["Bandwidth", f"{settings['bandwidth']:.3g} (RBF: gamma {rbf['gamma']:.3g})"],
+        ["C", ", ".join(f"{TITLES[name]}: {metrics['C']:g}" for name, metrics in models.items())],
+        ["Tuning", "cross-validated on the training rows" if settings["tuned"] else "none"],
+        ["Seed", str(settings["seed"])],
+    ]
+    if noisy := models.get("noisy"):
+        shots = f"{noisy['shots']} shots" if noisy["shots"] else "exact probabilities"
+        circuit = f"{noisy['qubits']} qubits, {noisy['two_qubit_gates']} two-qubit gates"
+        rows.append(["Simulated noise", f"{noisy['noise']['name']}, {shots}"])
+        rows.append(["Circuit per entry", circuit])
+    return rows
+
+
+def _impact_section(impact: dict[str, Any] | None) -> list[str]:
+    if impact is None:
+        return []
+    columns = {"Noisy": impact, "After PSD repair": impact["after_psd"]}
+    shown = {title: figures for title, figures in columns.items() if figures}
+    rows = [
+        [label, *(f"{figures[key]:.4f}" for figures in shown.values())]
+        for key, label in _IMPACT_FIGURES.items()
+    ]
+    return ["## What noise does to the training matrix", markdown_table([["", *shown], *rows])]
+
+
+def _spectrum_rows(models: dict[str, Any]) -> Rows:
+    rows = [["Kernel", "Least eigenvalue", "After PSD repair", "Clamped", "Distance moved"]]
+    for mode in (mode for mode in MODES if mode in models):
+        repair = ["not repaired", "", ""]
+        if psd := models[mode]["psd"]:
+            least, distance = psd["min_eigenvalue_after"], psd["distance"]
+            repair = [f"{least:.3g}", str(psd["n_clamped"]), f"{distance:.3g}"]
+        rows.append([TITLES[mode], f"{models[mode]['raw_kernel']['min_eigenvalue']:.3g}", *repair])
+    return rows
