@@ -11,7 +11,7 @@ from qiskit import QuantumCircuit
 
 from qkernel.engines.density import compile_states_and_effects, simulated_qubits
 from qkernel.engines.gates import elementary_gates
-from qkernel.engines.gram import fill_pairs
+from qkernel.engines.gram import Pairing, fill_pairs
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
 from qkernel.engines.resources import (
@@ -44,6 +44,12 @@ class Engine:
     effects: Program | None = None
     """Unset without noise, where a state is its own effect."""
     details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def pairing(self) -> Pairing:
+        if self.effects:
+            return Pairing.DOT
+        return Pairing.SQUARED_OVERLAP if self.states else Pairing.SQUARED_DOT
 
 
 _engines: OrderedDict[tuple[str, str | None], Engine] = OrderedDict()
@@ -115,24 +121,21 @@ def probabilities(
     if not shares_vectors:
         prepare_y = _preparer(engine.effects or engine.states, feature_map, Y, n_threads)
 
-    def as_vectors(prepared: np.ndarray) -> np.ndarray:
-        return prepared.view(np.complex128) if engine.states and not engine.effects else prepared
-
     out = np.empty((len(X), len(Y)))
     with single_threaded_blas():
         for top in range(0, len(X), block_rows):
-            left = as_vectors(prepare_x(slice(top, top + block_rows)))
+            left = prepare_x(slice(top, top + block_rows))
             for column in range(top if is_gram else 0, len(Y), block_rows):
                 if shares_vectors and column == top:
                     right = left
                 else:
-                    right = as_vectors(prepare_y(slice(column, column + block_rows)))
+                    right = prepare_y(slice(column, column + block_rows))
                 fill_pairs(
                     left,
                     right,
                     out,
                     (top, column),
-                    squared=engine.effects is None,
+                    engine.pairing,
                     mirrored=is_gram,
                     n_threads=n_threads,
                 )

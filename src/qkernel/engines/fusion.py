@@ -23,6 +23,10 @@ class Block:
     qubits: tuple[int, ...]
     factors: list[Factor]
 
+    @property
+    def size(self) -> int:
+        return self.factors[0].parts.shape[1]
+
 
 def fixed_block(qubits: tuple[int, ...], matrix: np.ndarray) -> Block:
     return Block(qubits, [Factor(matrix[None])])

@@ -1,13 +1,25 @@
 """All pairs of prepared vectors, tile by tile."""
 
+from enum import IntEnum
+
 import numpy as np
 
 from qkernel.engines.jit import compiled
 from qkernel.engines.resources import run_tasks, threads_worth_starting
 
-# BLAS reaches full speed at this size, and a tile is still in cache when it is written out.
-_TILE_ROWS, _TILE_COLUMNS = 64, 512
-_CONJUGATED_AT_ONCE = 4096
+# Short vectors want tiles that stay in cache until they are written; long ones want what suits
+# BLAS, and are taken in pieces that stay in cache.
+_SMALL_TILE, _LARGE_TILE, _LONG_VECTOR = 128, 320, 256
+_PIECE_ENTRIES = 2**17
+
+
+class Pairing(IntEnum):
+    """How two vectors give a probability."""
+
+    DOT = 0
+    SQUARED_DOT = 1
+    SQUARED_OVERLAP = 2
+    """Of complex vectors, stored as all real parts and then all imaginary parts."""
 
 
 def fill_pairs(
@@ -15,63 +27,106 @@ def fill_pairs(
     right: np.ndarray,
     out: np.ndarray,
     corner: tuple[int, int],
+    pairing: Pairing,
     *,
-    squared: bool,
     mirrored: bool,
     n_threads: int,
 ) -> None:
-    """Write ⟨left[i], right[j]⟩, or its squared modulus, into `out` from `corner` on.
+    """Pair every row of `left` with every row of `right`, into `out` from `corner` on.
 
     If `mirrored`, only entries on and above `out`'s diagonal are evaluated, and copied below it.
     """
     top, first_column = corner
-    is_complex = np.iscomplexobj(left)
-    work = len(left) * len(right) * (left.shape[1] * (4 if is_complex else 1) + 32) // 4
+    length = left.shape[1] // 2 if pairing == Pairing.SQUARED_OVERLAP else left.shape[1]
+    work = len(left) * len(right) * (left.shape[1] + 32) // 4 + left.size + right.size
     n_threads = threads_worth_starting(work, n_threads)
-    # Few rows get lower tiles: all threads have work, and little is spent below the diagonal.
-    height = min(_TILE_ROWS, max(8, -(-len(left) // (8 * n_threads)) * 4))
-    width = _TILE_COLUMNS
-    if len(left) <= height:
-        width = min(_TILE_COLUMNS * _TILE_ROWS // len(left), -(-len(right) // n_threads))
+    side = _LARGE_TILE if length >= _LONG_VECTOR else _SMALL_TILE
+    on_diagonal = mirrored and top == first_column
+    row_spans = _even_spans(len(left), side)
+    # A few rows against many make wide tiles.
+    column_spans = row_spans if on_diagonal else _even_spans(len(right), side * max(1, side // len(left)))
     tiles = [
-        (i, j)
-        for i in range(0, len(left), height)
-        for j in range(max(0, top + i - first_column) if mirrored else 0, len(right), width)
+        (rows, columns)
+        for rows in row_spans
+        for columns in column_spans
+        if not on_diagonal or rows.start <= columns.start
     ]
 
-    def fill_tile(tile: tuple[int, int]) -> None:
-        i, j = tile
-        rows, columns = left[i : i + height], right[j : j + width]
-        products = _conjugate_products(rows, columns) if is_complex else rows @ columns.T
-        parts = products.view(np.float64).reshape(*products.shape, -1)
-        _write_tile(parts, out, top + i, first_column + j, squared, mirrored)
+    def fill_tile(tile: tuple[slice, slice], n_parts: int = 1) -> None:
+        rows, columns = tile
+        x = left[rows]
+        y = x if left is right and rows == columns else right[columns]
+        products = _products(x, y, length, n_parts)
+        _write_tile(products, out, top + rows.start, first_column + columns.start, int(pairing), mirrored)
 
-    run_tasks(lambda: fill_tile, tiles, n_threads)
+    if len(tiles) < 2 * n_threads and length >= _LONG_VECTOR * n_threads:
+        for tile in tiles:  # too few to share out, so the threads split the vectors instead
+            fill_tile(tile, n_threads)
+    else:
+        tiles.sort(key=lambda tile: tile[0] == tile[1])  # the cheap ones last
+        run_tasks(lambda: fill_tile, tiles, n_threads)
 
 
-def _conjugate_products(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    step = _CONJUGATED_AT_ONCE
-    products = rows[:, :step].conj() @ columns[:, :step].T
-    for start in range(step, rows.shape[1], step):
-        products += rows[:, start : start + step].conj() @ columns[:, start : start + step].T
+def _even_spans(count: int, longest: int) -> list[slice]:
+    size = -(-count // -(-count // longest))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _products(x: np.ndarray, y: np.ndarray, length: int, n_threads: int) -> np.ndarray:
+    """One matrix of dot products for real vectors, and three for complex ones."""
+    is_complex = length < x.shape[1]
+    longest = max(_LONG_VECTOR, _PIECE_ENTRIES // max(len(x), len(y))) if is_complex else length
+    pieces = _even_spans(length, min(longest, -(-length // n_threads)))
+    multiply = _complex_products if is_complex else _real_products
+    totals: dict[int, np.ndarray] = {}
+
+    def add_up(part: int) -> None:
+        first, *others = pieces[part::n_threads]
+        totals[part] = multiply(x, y, first)
+        for piece in others:
+            totals[part] += multiply(x, y, piece)
+
+    run_tasks(lambda: add_up, range(n_threads), n_threads)
+    return sum((totals[part] for part in range(1, n_threads)), totals[0])
+
+
+def _real_products(x: np.ndarray, y: np.ndarray, piece: slice) -> np.ndarray:
+    return (x[:, piece] @ y[:, piece].T)[None]
+
+
+def _complex_products(x: np.ndarray, y: np.ndarray, piece: slice) -> np.ndarray:
+    """For a + ib and c + id: a·d, b·c and (a + b)·(c + d), three products in place of four."""
+    (a, b), (c, d) = (v.reshape(len(v), 2, -1)[:, :, piece].swapaxes(0, 1) for v in (x, y))
+    products = np.empty((3, len(x), len(y)))
+    sums = a + b
+    np.matmul(a, d.T, out=products[0])
+    if x is y:  # symmetry halves the work
+        products[1] = products[0].T
+        np.matmul(sums, sums.T, out=products[2])
+    else:
+        np.matmul(b, c.T, out=products[1])
+        np.matmul(sums, (c + d).T, out=products[2])
     return products
 
 
 @compiled
 def _write_tile(
-    parts: np.ndarray, out: np.ndarray, top: int, left: int, squared: bool, mirrored: bool
+    products: np.ndarray, out: np.ndarray, top: int, left: int, pairing: int, mirrored: bool
 ) -> None:
-    height, width, n_parts = parts.shape
+    _, height, width = products.shape
     for i in range(height):
         start = max(0, top + i - left) if mirrored else 0
-        source, target = parts[i, start:].ravel(), out[top + i, left + start : left + width]
+        first, target = products[0, i, start:], out[top + i, left + start : left + width]
         # Rounding can take a probability just past 0 or 1.
-        if n_parts == 2:
+        if pairing == Pairing.SQUARED_OVERLAP:
+            second, both = products[1, i, start:], products[2, i, start:]
             for j in range(len(target)):
-                target[j] = min(source[2 * j] ** 2 + source[2 * j + 1] ** 2, 1.0)
+                real, imaginary = both[j] - first[j] - second[j], first[j] - second[j]
+                target[j] = min(real * real + imaginary * imaginary, 1.0)
         else:
             for j in range(len(target)):
-                target[j] = min(source[j] ** 2 if squared else max(source[j], 0.0), 1.0)
+                value = first[j] ** 2 if pairing == Pairing.SQUARED_DOT else max(first[j], 0.0)
+                target[j] = min(value, 1.0)
     if mirrored:
         mirror(out, top, top + height, left, left + width)
 

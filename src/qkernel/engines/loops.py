@@ -30,6 +30,7 @@ WORK_SIZE = 2 ** (CHUNK_BITS + 1)
 
 # Building a table of phases costs about as much as applying this many terms one by one.
 _TERMS_WORTH_A_TABLE = 4
+_ADJACENT = (0, 1, 2, 3)
 
 
 class Tables(NamedTuple):
@@ -60,7 +61,7 @@ def run(
     last_row: int,
     out: np.ndarray,
     state: np.ndarray,
-    chunk: np.ndarray,
+    buffer: np.ndarray,
     work: np.ndarray,
     coefficients: np.ndarray,
 ) -> None:
@@ -77,22 +78,49 @@ def run(
         _fill(state, 0, 1, 1.0)
         for number in range(len(tables.sweeps)):
             sweep, frame = tables.sweeps[number], tables.frames[number]
-            position = 0
+            is_in_order, position = True, 0
+            for bit in range(trailing_zeros(len(buffer))):
+                is_in_order &= frame[bit] == 1 << bit
             while True:
-                _copy_chunk(state, chunk, frame, position, False)
-                for step in tables.steps[sweep.start : sweep.stop]:
-                    if step.size == 0:
-                        terms = tables.terms[step.start : step.stop]
-                        _apply_phases(chunk, position, terms, phases, work)
-                    elif step.size == 4:
-                        _apply_small(chunk, step, tables.indices, coefficients)
-                    else:
-                        _apply_sparse(chunk, step, tables.indices, coefficients, work)
-                _copy_chunk(state, chunk, frame, position, True)
+                address = _address(frame, position)
+                in_place = is_in_order and address % len(buffer) == 0
+                chunk = state[address : address + len(buffer)] if in_place else buffer
+                if not in_place:
+                    _copy_chunk(state, chunk, frame, address, False)
+                _apply_steps(tables, sweep, chunk, position, phases, coefficients, work)
+                if not in_place:
+                    _copy_chunk(state, chunk, frame, address, True)
                 position = _next_subset(position, sweep.chunks)
                 if position == 0:
                     break
         _write_rows(state, out, row, min(LANES, last_row - row))
+
+
+@inlined
+def _apply_steps(
+    tables: Tables,
+    sweep: Any,
+    chunk: np.ndarray,
+    position: int,
+    phases: np.ndarray,
+    coefficients: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    for step in tables.steps[sweep.start : sweep.stop]:
+        if step.size == 0:
+            _apply_phases(chunk, position, tables.terms[step.start : step.stop], phases, work)
+        elif step.size == 4:
+            _apply_small(chunk, step, tables.indices, coefficients)
+        else:
+            _apply_sparse(chunk, step, tables.indices, coefficients, work)
+
+
+@inlined
+def _address(frame: np.ndarray, index: int) -> int:
+    address = 0
+    for bit in range(len(frame)):
+        address ^= frame[bit] * (index >> bit & 1)
+    return address
 
 
 @inlined
@@ -109,12 +137,14 @@ def _fill(array: np.ndarray, start: int, stop: int, value: float) -> None:
 
 @compiled
 def _write_rows(state: np.ndarray, out: np.ndarray, row: int, count: int) -> None:
-    for start in range(0, len(state), 256):  # a piece that stays in cache for all lanes
-        piece = state[start : start + 256]
+    """One lane to a row: the even entries first, then the odd ones."""
+    half = len(state) // 2
+    for start in range(0, half, 128):  # a piece that stays in cache for all lanes
+        piece = state[2 * start : 2 * start + 256]
         for lane in range(count):
-            target = out[row + lane, start : start + 256]
-            for i in range(len(piece)):
-                target[i] = piece[i, lane]
+            even, odd = out[row + lane, start:], out[row + lane, half + start :]
+            for i in range(len(piece) // 2):
+                even[i], odd[i] = piece[2 * i, lane], piece[2 * i + 1, lane]
 
 
 @compiled
@@ -145,35 +175,29 @@ def _build_matrices(
 
 @compiled
 def _copy_chunk(
-    state: np.ndarray, chunk: np.ndarray, frame: np.ndarray, position: int, back: bool
+    state: np.ndarray, chunk: np.ndarray, frame: np.ndarray, start: int, back: bool
 ) -> None:
-    """Copy the entries from logical index `position` on out of the state, or back into it."""
-    address = 0
-    for bit in range(len(frame)):
-        address ^= frame[bit] * (position >> bit & 1)
-    # Walk in Gray-code order, where one bit changes at a time. Bit 0 is always at address 1.
-    local, n_pairs = 0, len(chunk) // 2
-    for count in range(1, n_pairs + 1):
-        if back:
-            store(state, address, load(chunk, local))
-            store(state, address + 1, load(chunk, local + 1))
-        else:
-            store(chunk, local, load(state, address))
-            store(chunk, local + 1, load(state, address + 1))
-        if count < n_pairs:
-            bit = trailing_zeros(count) + 1
+    """Copy the chunk whose first entry is at `start` out of the state, or back into it."""
+    # Only a state of two or more qubits has a frame, and bit 0 is always at address 1.
+    offsets = (0, frame[1], frame[2], frame[1] ^ frame[2])
+    local, address, n_groups = 0, start, len(chunk) // 8
+    for count in range(1, n_groups + 1):
+        for i in range(4):
+            here, there = local // 2 + i, (address ^ offsets[i]) // 2
+            if back:
+                _store_complex(state, there, _load_complex(chunk, here))
+            else:
+                _store_complex(chunk, here, _load_complex(state, there))
+        if count < n_groups:  # Gray-code order, where one bit changes at a time
+            bit = trailing_zeros(count) + 3
             local ^= 1 << bit
             address ^= frame[bit]
 
 
 @inlined
-def _load_four(array: np.ndarray, start: int) -> tuple:
-    return (
-        load(array, start),
-        load(array, start + 1),
-        load(array, start + 2),
-        load(array, start + 3),
-    )
+def _gather_four(array: np.ndarray, start: int, offsets: tuple) -> tuple:
+    a, b, c, d = offsets
+    return load(array, start + a), load(array, start + b), load(array, start + c), load(array, start + d)
 
 
 @inlined
@@ -185,18 +209,19 @@ def _dot(a: tuple, b: tuple) -> Any:
 def _apply_small(
     chunk: np.ndarray, step: Any, indices: np.ndarray, coefficients: np.ndarray
 ) -> None:
-    """A 4 × 4 matrix, which is any one-qubit block, in registers."""
+    """A 4 × 4 matrix, in registers. Each coefficient serves two places at once."""
     first, second = indices[step.start + 1], indices[step.start + 2]
-    matrix, spectators, base = step.matrix, step.spectators, 0
+    offsets = (0, first, second, first + second)
+    matrix, spectators, a = step.matrix, step.spectators, 0
     while True:
-        a, b, c, d = base, base + first, base + second, base + first + second
-        vector = load(chunk, a), load(chunk, b), load(chunk, c), load(chunk, d)
-        store(chunk, a, _dot(_load_four(coefficients, matrix), vector))
-        store(chunk, b, _dot(_load_four(coefficients, matrix + 4), vector))
-        store(chunk, c, _dot(_load_four(coefficients, matrix + 8), vector))
-        store(chunk, d, _dot(_load_four(coefficients, matrix + 12), vector))
-        base = _next_subset(base, spectators)
-        if base == 0:
+        b = _next_subset(a, spectators)
+        at_a, at_b = _gather_four(chunk, a, offsets), _gather_four(chunk, b, offsets)
+        for i in range(4):
+            row = _gather_four(coefficients, matrix + 4 * i, _ADJACENT)
+            store(chunk, a + offsets[i], _dot(row, at_a))
+            store(chunk, b + offsets[i], _dot(row, at_b))
+        a = _next_subset(b, spectators)
+        if a == 0:
             break
 
 
@@ -230,7 +255,7 @@ def _apply_sparse(
             while k < row_ends[i]:
                 column = columns[np.uint64(k)]
                 coefficient = load(coefficients, matrix_row + column)
-                values = _load_four(gathered, 4 * column)
+                values = _gather_four(gathered, 4 * column, _ADJACENT)
                 at_a = at_a + coefficient * values[0]
                 at_b = at_b + coefficient * values[1]
                 at_c = at_c + coefficient * values[2]

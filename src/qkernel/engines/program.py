@@ -11,7 +11,7 @@ from qkernel.engines.angles import angle_function
 from qkernel.engines.fusion import Block
 from qkernel.engines.gates import CX, Angle
 from qkernel.engines.jit import LANES
-from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, schedule
+from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, needed_bits, schedule
 
 # Matrix entries below this are rounding left over from cos(π/2) and the like.
 _NEGLIGIBLE = 1e-15
@@ -19,7 +19,10 @@ _NEGLIGIBLE = 1e-15
 
 @dataclass(frozen=True)
 class Program:
-    """Turns each row of parameter values into a real vector of 2^n_bits entries."""
+    """Turns each row of parameter values into a real vector of 2^n_bits entries.
+
+    The entries in which bit 0 is clear come first, then the others.
+    """
 
     n_bits: int
     angle_table: Callable[[np.ndarray], np.ndarray]
@@ -101,7 +104,7 @@ class _Assembler:
                     self.terms.append((mask(self.bits_of(qubits)[1:]), self._angle_number(angle)))
                 self.steps.append((0, 0, start, len(self.terms), 0))
             else:
-                bits = self.bits_of(step.qubits)
+                bits = needed_bits(step, self.bits_of)
                 offsets = [0]
                 for bit in bits:
                     offsets += [offset | mask([bit]) for offset in offsets]
@@ -122,7 +125,7 @@ class _Assembler:
         """Where the block's matrix is among the coefficients, and which entries can be non-zero."""
         key = tuple((str(factor.angle), factor.parts.tobytes()) for factor in block.factors)
         if key not in self.matrices:
-            size = block.factors[0].parts.shape[1]
+            size = block.size
             pattern: np.ndarray = np.eye(size, dtype=bool)
             for position, factor in enumerate(block.factors):
                 parts = np.zeros((3, size, size))

@@ -58,12 +58,15 @@ def schedule(steps: Sequence[Block | Diagonal | CX], n_bits: int, bits_of: BitsO
             sweeps += _sweeps(waiting, waiting_frame, waiting_reached, bits_of)
             waiting, waiting_frame, waiting_reached = [], tuple(frame), frozenset(reached)
         waiting.append(step)
-        reached.update(_needed_bits(step, bits_of))
+        reached.update(needed_bits(step, bits_of))
     return [*sweeps, *_sweeps(waiting, waiting_frame, waiting_reached, bits_of)]
 
 
-def _needed_bits(step: Block | Diagonal, bits_of: BitsOf) -> list[int]:
-    return bits_of(step.qubits) if isinstance(step, Block) else []
+def needed_bits(step: Block | Diagonal, bits_of: BitsOf) -> list[int]:
+    if isinstance(step, Diagonal):
+        return []
+    # A real block on a complex state is smaller, and leaves the first bit out.
+    return bits_of(step.qubits)[1 - step.size.bit_length() :]
 
 
 def _sweeps(
@@ -73,7 +76,7 @@ def _sweeps(
         chosen = {0}  # with bit 0 inside, a chunk is made of whole cache lines
         taken, postponed, blocked = [], [], set[int]()
         for step in steps:
-            wider = chosen.union(_needed_bits(step, bits_of))
+            wider = chosen.union(needed_bits(step, bits_of))
             if len(wider) <= CHUNK_BITS and blocked.isdisjoint(step.qubits):
                 taken.append(step)
                 chosen = wider

@@ -1,6 +1,6 @@
 """Compile a circuit into a program that prepares its state."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -16,7 +16,7 @@ _PHASE_PARTS = np.array([np.diag([1, 0]), np.diag([0, 1]), np.diag([0, 1j])])
 
 
 def compile_states(circuit: QuantumCircuit) -> Program:
-    """A program for U(x)|0⟩ as (real, imaginary) pairs, fit for overlaps only.
+    """A program for U(x)|0⟩ as real parts, then imaginary parts, fit for overlaps only.
 
     The states are right up to a phase per row and one unitary that all rows share.
     """
@@ -50,18 +50,24 @@ def _layers(gates: list[Elementary]) -> list[list[Elementary]]:
     """Alternate layers: even ones without CX, odd ones of CX and phase gates only."""
     layers: defaultdict[int, list[Elementary]] = defaultdict(list)
     depth: defaultdict[int, int] = defaultdict(int)
-    # A phase after a CX waits for the next gate on its qubit: inside a block it costs nothing.
+    # A phase is free inside a complex block. Elsewhere it goes with its qubit's next gate.
+    in_complex_block: defaultdict[int, bool] = defaultdict(bool)
     waiting: defaultdict[int, list[Elementary]] = defaultdict(list)
     for gate in gates:
         number = max(depth[qubit] for qubit in gate.qubits)
         if isinstance(gate, Phase):
-            (waiting[gate.qubits[0]] if number % 2 else layers[number]).append(gate)
+            (qubit,) = gate.qubits
+            (layers[number] if in_complex_block[qubit] else waiting[qubit]).append(gate)
             continue
-        if number % 2 != isinstance(gate, CX):
-            number += 1
+        is_cx = isinstance(gate, CX)
+        number += number % 2 != is_cx
         for qubit in gate.qubits:
-            layers[number] += waiting.pop(qubit, [])
+            phases = waiting.pop(qubit, [])
+            layers[number] += phases
             depth[qubit] = number
+            in_complex_block[qubit] = not is_cx and bool(
+                in_complex_block[qubit] or phases or gate.matrix.imag.any()
+            )
         layers[number].append(gate)
     for qubit, phases in waiting.items():
         layers[depth[qubit]] += phases
@@ -90,8 +96,23 @@ def _real_blocks(layer: Iterable[Elementary]) -> Iterator[Block]:
         else fixed_block(gate.qubits, gate.matrix)
         for gate in layer
     )
-    for block in fuse(gates, levels=2):
-        yield Block(block.qubits, [Factor(_as_real(f.parts), f.angle) for f in block.factors])
+    blocks = fuse(gates, levels=2)
+    # Two real one-qubit matrices, such as H and H, make one that costs no more than either.
+    uses = Counter(qubit for block in blocks for qubit in block.qubits)
+    real = [block for block in blocks if _is_real(block) and uses[block.qubits[0]] == 1]
+    paired = set()
+    for low, high in zip(real[0::2], real[1::2], strict=False):
+        paired.update(qubits := low.qubits + high.qubits)
+        yield fixed_block(qubits, np.kron(high.factors[0].parts[0], low.factors[0].parts[0]).real)
+    for block in blocks:
+        if block.qubits[0] not in paired:
+            yield Block(block.qubits, [Factor(_as_real(f.parts), f.angle) for f in block.factors])
+
+
+def _is_real(block: Block) -> bool:
+    """Whether this is a fixed real matrix on one qubit."""
+    parts = block.factors[0].parts
+    return parts.shape == (1, 2, 2) and not parts.imag.any()
 
 
 def _as_real(matrices: np.ndarray) -> np.ndarray:
