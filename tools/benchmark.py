@@ -37,7 +37,16 @@ TARGETS = {
     "noisy:6x1400": 10_000,
     "noisy:8x200": 1_000,
 }
-HEADER = ["Case", "qkernel", "Fastest peer", "Ratio", "Target", "First call", "Peak memory"]
+HEADER = [
+    "Case",
+    "qkernel",
+    "Fastest peer",
+    "Ratio",
+    "Target",
+    "Lightning core",
+    "First call",
+    "Peak memory",
+]
 
 
 def timed(function, *arguments) -> tuple[float, np.ndarray]:
@@ -54,9 +63,9 @@ def warm_time(kernel: peers.Kernel, fresh_rows) -> float:
     return statistics.median(times[1:])
 
 
-def fastest_exact_peer(ours, gates, fresh_rows) -> tuple[str, float]:
+def fastest(candidates: dict, ours, gates, fresh_rows) -> tuple[str, float]:
     X, times = fresh_rows(), {}
-    for name, make in peers.EXACT_PEERS.items():
+    for name, make in candidates.items():
         peer = make(gates, X.shape[1])
         peer(X[:1])
         # A peer that on a fraction of the rows is slower than another on all is left at that.
@@ -107,10 +116,12 @@ def measure(case: str) -> tuple[list[str], bool]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     added = peak * (1 if sys.platform == "darwin" else 1024) - before
     seconds = warm_time(ours, fresh_rows)
+    core_ratio = None
     if family == "noisy":
         peer, peer_seconds = aer_extrapolated(n_qubits, n_rows, rng)
     else:
-        peer, peer_seconds = fastest_exact_peer(ours, gates, fresh_rows)
+        peer, peer_seconds = fastest(peers.EXACT_PEERS, ours, gates, fresh_rows)
+        core_ratio = fastest({"core": peers.lightning_core}, ours, gates, fresh_rows)[1] / seconds
 
     ratio, target = peer_seconds / seconds, TARGETS.get(case, 2)
     return [
@@ -119,6 +130,7 @@ def measure(case: str) -> tuple[list[str], bool]:
         f"{duration(peer_seconds)} ({peer})",
         f"{ratio:.1f}×" if ratio < 100 else f"{float(f'{ratio:.2g}'):,.0f}×",
         f"{target:,}×" + ("" if ratio >= target else ", missed"),
+        f"{core_ratio:.1f}×" if core_ratio else "",
         duration(first_call),
         f"{added / 1e6:.0f} MB",
     ], ratio >= target
@@ -137,10 +149,11 @@ def main() -> int:
     )
     parser.add_argument("cases", nargs="*", default=list(TARGETS))
     cases = parser.parse_args().cases
-    FidelityKernel(shots=1)([[0.0]])  # fills numba's disk cache, as the first use ever does
     print(markdown_table([HEADER]), flush=True)
     all_met = True
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        # Fill numba's disk cache, as the first use ever does.
+        pool.submit(FidelityKernel(shots=1), [[0.0]]).result()
         for row, met in pool.map(measure, cases):
             print(f"| {' | '.join(row)} |", flush=True)
             all_met &= met

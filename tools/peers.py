@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -85,8 +86,8 @@ def qulacs(gates: list[Gate], n: int) -> Kernel:
     return kernel
 
 
-def lightning(gates: list[Gate], n: int) -> Kernel:
-    """Lightning's simulator itself; through a QNode it is several times slower."""
+def lightning_core(gates: list[Gate], n: int) -> Kernel:
+    """Lightning's C++ state class, called directly. It is no documented interface."""
     from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
     state = StateVectorC128(n)
@@ -106,13 +107,13 @@ def lightning(gates: list[Gate], n: int) -> Kernel:
     return kernel
 
 
-def pennylane(gates: list[Gate], n: int) -> Kernel:
-    """`default.qubit`, with all rows in one broadcast call."""
+def pennylane(gates: list[Gate], n: int, device: str) -> Kernel:
+    """A QNode, with all rows in one broadcast call."""
     import pennylane as qml
 
     operations = {"h": qml.H, "cx": qml.CNOT, "ry": qml.RY, "rz": qml.RZ, "rzz": qml.IsingZZ}
 
-    @qml.qnode(qml.device("default.qubit", wires=n), diff_method=None)
+    @qml.qnode(qml.device(device, wires=n), diff_method=None)
     def states(X: np.ndarray):
         for gate in gates:
             operations[gate.name](*([gate.angle(X.T)] if gate.angle else []), wires=gate.qubits)
@@ -130,8 +131,8 @@ def qiskit_ml(gates: list[Gate], n: int) -> Kernel:
 
 EXACT_PEERS = {
     "Qulacs": qulacs,
-    "Lightning": lightning,
-    "PennyLane": pennylane,
+    "Lightning": partial(pennylane, device="lightning.qubit"),
+    "PennyLane": partial(pennylane, device="default.qubit"),
     "qiskit-machine-learning": qiskit_ml,
 }
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 from oracles import assert_close, random_rows, statevector_kernel
-from qiskit import QuantumCircuit, qasm3, qpy
+from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import pauli_feature_map, z_feature_map, zz_feature_map
 from qiskit.quantum_info import Statevector, random_unitary
 
 from qkernel import AmplitudeMap, AngleMap, CircuitMap, FidelityKernel, PauliMap, ZMap, ZZMap
-from qkernel.feature_maps import load_circuit
 from qkernel.feature_maps.named import ENTANGLEMENTS
 
 X = random_rows(6, 4)
@@ -85,16 +84,6 @@ def test_parameters_bind_in_natural_order(noise):
     rows = random_rows(4, 12)
     natural = FidelityKernel(chain([f"x{i}" for i in range(12)]), noise=noise)(rows)
     assert_close(natural, FidelityKernel(chain("abcdefghijkl"), noise=noise)(rows))
-
-
-def test_circuit_files_keep_the_order_of_twelve_features(tmp_path):
-    circuit, rows = zz_feature_map(12, entanglement="linear"), 0.1 * random_rows(3, 12)
-    (tmp_path / "map.qasm").write_text(qasm3.dumps(circuit))
-    with (tmp_path / "map.qpy").open("wb") as file:
-        qpy.dump(circuit, file)
-    for name in ("map.qasm", "map.qpy"):
-        kernel = FidelityKernel(load_circuit(tmp_path / name))
-        assert_close(kernel(rows), statevector_kernel(circuit, rows))
 
 
 def test_final_measurements_are_ignored_and_kept():

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -35,7 +35,7 @@ def _read_workbook(path: Path) -> pd.DataFrame:
             first, *others = workbook.sheet_names
             if others:
                 warnings.warn(f"{path} has several sheets; reading {first!r}", stacklevel=2)
-            return workbook.parse(first, header=None, dtype=str, na_filter=False)
+            return pd.read_excel(workbook, first, header=None, dtype=str, na_filter=False)
     except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError(f"{path} is not an Excel workbook; save it as .xlsx or CSV") from error
 
@@ -46,7 +46,8 @@ def _read_text(path: Path) -> pd.DataFrame:
         separator = max(_SEPARATORS, key=lambda candidate: _rows_split_alike(text, candidate))
         if not _rows_split_alike(text, separator):
             separator = ","
-        return pd.DataFrame(list(_rows(text, separator)), dtype=object)
+        columns = zip_longest(*_rows(text, separator), fillvalue="")
+        return pd.DataFrame(dict(enumerate(columns)), dtype=object)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from error
     except csv.Error as error:

@@ -25,7 +25,6 @@ from qkernel.engines.resources import (
 from qkernel.engines.statevector import compile_states
 from qkernel.feature_maps import AmplitudeMap, FeatureMap
 from qkernel.feature_maps.amplitude import unit_rows
-from qkernel.feature_maps.base import circuit_hash
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.source import NoiseSource
 
@@ -62,11 +61,10 @@ def compile_engine(feature_map: FeatureMap, n_features: int, noise: NoiseSource 
     if noise is None and type(feature_map) is AmplitudeMap:
         return Engine("amplitude", None, details={"engine": "statevector", "qubits": n_qubits})
     _refuse_too_wide(n_qubits, noise)  # before building a circuit with n² gates
-    circuit = feature_map.build(n_features)
-    key = circuit_hash(circuit), noise.key if noise else None
+    key = feature_map.circuit_hash(n_features), noise.key if noise else None
     with _engines_lock:
         if key not in _engines:
-            _engines[key] = _compile(key[0], circuit, noise)
+            _engines[key] = _compile(key[0], feature_map.build(n_features), noise)
             if len(_engines) > _ENGINES_KEPT:
                 _engines.popitem(last=False)
         _engines.move_to_end(key)
@@ -122,7 +120,8 @@ def probabilities(
         prepare_y = _preparer(engine.effects or engine.states, feature_map, Y, n_threads)
 
     out = np.empty((len(X), len(Y)))
-    with single_threaded_blas():
+    length = 2**engine.states.n_bits if engine.states else X.shape[1]
+    with single_threaded_blas(out.size * length):
         for top in range(0, len(X), block_rows):
             left = prepare_x(slice(top, top + block_rows))
             for column in range(top if is_gram else 0, len(Y), block_rows):

@@ -7,10 +7,10 @@ import numpy as np
 from qkernel.engines.jit import compiled
 from qkernel.engines.resources import run_tasks, threads_worth_starting
 
-# Short vectors want tiles that stay in cache until they are written; long ones want what suits
-# BLAS, and are taken in pieces that stay in cache.
-_SMALL_TILE, _LARGE_TILE, _LONG_VECTOR = 128, 320, 256
-_PIECE_ENTRIES = 2**17
+# BLAS is near full speed on tiles of this side. Long vectors are taken in pieces that fit the
+# cache, but no shorter than BLAS needs.
+_TILE = 320
+_PIECE_ENTRIES, _SHORTEST_PIECE = 2**17, 256
 
 
 class Pairing(IntEnum):
@@ -40,11 +40,12 @@ def fill_pairs(
     length = left.shape[1] // 2 if pairing == Pairing.SQUARED_OVERLAP else left.shape[1]
     work = len(left) * len(right) * (left.shape[1] + 32) // 4 + left.size + right.size
     n_threads = threads_worth_starting(work, n_threads)
-    side = _LARGE_TILE if length >= _LONG_VECTOR else _SMALL_TILE
     on_diagonal = mirrored and top == first_column
-    row_spans = _even_spans(len(left), side)
+    row_spans = _even_spans(len(left), _TILE)
     # A few rows against many make wide tiles.
-    column_spans = row_spans if on_diagonal else _even_spans(len(right), side * max(1, side // len(left)))
+    column_spans = (
+        row_spans if on_diagonal else _even_spans(len(right), _TILE * max(1, _TILE // len(left)))
+    )
     tiles = [
         (rows, columns)
         for rows in row_spans
@@ -57,9 +58,11 @@ def fill_pairs(
         x = left[rows]
         y = x if left is right and rows == columns else right[columns]
         products = _products(x, y, length, n_parts)
-        _write_tile(products, out, top + rows.start, first_column + columns.start, int(pairing), mirrored)
+        _write_tile(
+            products, out, top + rows.start, first_column + columns.start, int(pairing), mirrored
+        )
 
-    if len(tiles) < 2 * n_threads and length >= _LONG_VECTOR * n_threads:
+    if len(tiles) < 2 * n_threads and length >= _SHORTEST_PIECE * n_threads:
         for tile in tiles:  # too few to share out, so the threads split the vectors instead
             fill_tile(tile, n_threads)
     else:
@@ -75,7 +78,7 @@ def _even_spans(count: int, longest: int) -> list[slice]:
 def _products(x: np.ndarray, y: np.ndarray, length: int, n_threads: int) -> np.ndarray:
     """One matrix of dot products for real vectors, and three for complex ones."""
     is_complex = length < x.shape[1]
-    longest = max(_LONG_VECTOR, _PIECE_ENTRIES // max(len(x), len(y))) if is_complex else length
+    longest = max(_SHORTEST_PIECE, _PIECE_ENTRIES // max(len(x), len(y))) if is_complex else length
     pieces = _even_spans(length, min(longest, -(-length // n_threads)))
     multiply = _complex_products if is_complex else _real_products
     totals: dict[int, np.ndarray] = {}

@@ -197,7 +197,12 @@ def _copy_chunk(
 @inlined
 def _gather_four(array: np.ndarray, start: int, offsets: tuple) -> tuple:
     a, b, c, d = offsets
-    return load(array, start + a), load(array, start + b), load(array, start + c), load(array, start + d)
+    return (
+        load(array, start + a),
+        load(array, start + b),
+        load(array, start + c),
+        load(array, start + d),
+    )
 
 
 @inlined

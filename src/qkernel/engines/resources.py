@@ -26,6 +26,8 @@ _THREAD_VARIABLES = (
 )
 # Starting a thread costs about as much as this many operations.
 _WORK_PER_THREAD = 2_000_000
+# On products this small, setting BLAS's limit takes longer than they do, and changes nothing.
+_BLAS_STAYS_SERIAL = 2**17
 SURELY_AVAILABLE = 2**25
 """Asking the system for its free memory takes longer than a job of this many bytes."""
 
@@ -76,10 +78,10 @@ def run_tasks(
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas(multiplications: int) -> Iterator[None]:
     """Keep BLAS's own pool from fighting our threads."""
     # The limit is process-wide: a second caller would take it for the value to restore.
-    if not _blas_limit.acquire(blocking=False):
+    if multiplications < _BLAS_STAYS_SERIAL or not _blas_limit.acquire(blocking=False):
         yield
         return
     try:

@@ -100,7 +100,7 @@ def _real_blocks(layer: Iterable[Elementary]) -> Iterator[Block]:
     # Two real one-qubit matrices, such as H and H, make one that costs no more than either.
     uses = Counter(qubit for block in blocks for qubit in block.qubits)
     real = [block for block in blocks if _is_real(block) and uses[block.qubits[0]] == 1]
-    paired = set()
+    paired: set[int] = set()
     for low, high in zip(real[0::2], real[1::2], strict=False):
         paired.update(qubits := low.qubits + high.qubits)
         yield fixed_block(qubits, np.kron(high.factors[0].parts[0], low.factors[0].parts[0]).real)

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -32,6 +33,21 @@ class FeatureMap(BaseEstimator, ABC):
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
         """One row of values per row of `X`, in the order of `natural_parameters`."""
         return X
+
+    def circuit_hash(self, n_features: int) -> str:
+        """`circuit_hash` of the circuit, which for a small job costs more than simulating it."""
+        # Only for our own maps with plain options is it known that nothing else counts.
+        is_ours = type(self).__module__.startswith(__package__)
+        if is_ours and all(
+            isinstance(value, str | int | float | None) for value in vars(self).values()
+        ):
+            return _remembered_hash(type(self), n_features, **vars(self))
+        return circuit_hash(self.build(n_features))
+
+
+@lru_cache(maxsize=256, typed=True)
+def _remembered_hash(map_class: type[FeatureMap], n_features: int, /, **options: object) -> str:
+    return circuit_hash(map_class(**options).build(n_features))
 
 
 def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:

@@ -1,5 +1,7 @@
 """A user's own circuit as a feature map."""
 
+import io
+from contextlib import redirect_stderr
 from pathlib import Path
 
 from qiskit import QuantumCircuit
@@ -50,14 +52,15 @@ def load_circuit(path: Path) -> QuantumCircuit:
     """Read one circuit from a QPY (`.qpy`) or OpenQASM 3 file."""
     from qiskit import qasm3, qpy
 
-    with path.open("rb") as file:
+    # The OpenQASM parser prints where it failed, and raises without saying.
+    with path.open("rb") as file, redirect_stderr(io.StringIO()) as printed:
         try:
             if path.suffix.lower() == ".qpy":
                 circuits = qpy.load(file)
             else:
                 circuits = [qasm3.loads(file.read().decode("utf-8-sig"))]
         except Exception as error:  # the parsers share no base class
-            cause = str(error) or "syntax error"
+            cause = printed.getvalue() or str(error) or "syntax error"
             raise ValueError(f"cannot read {path} as OpenQASM 3 or .qpy: {cause}") from error
     if len(circuits) != 1:
         raise ValueError(f"{path} holds {len(circuits)} circuits; save exactly one")

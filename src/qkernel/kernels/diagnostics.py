@@ -76,9 +76,9 @@ def warn_if_drowned(gram: np.ndarray, shots: int) -> None:
     noise = np.mean(entries * (1 - entries)) / shots
     if entries.var() <= 2 * noise:
         warnings.warn(
-            f"the off-diagonal entries drown in shot noise: they spread by {entries.std():.2g} "
-            f"around {entries.mean():.2g}, and {shots} shots alone give {np.sqrt(noise):.2g}. "
-            "Scale the features and use bandwidth='auto', a shallower map, or more shots.",
+            # No figures, so that Python shows it once in a search and not for every fold.
+            f"the off-diagonal entries vary more from {shots} shots than from the data; scale the "
+            "features and use bandwidth='auto', a shallower map, or more shots",
             ShotNoiseWarning,
             stacklevel=2,
         )

@@ -172,7 +172,10 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return 1.0 if feature_map.normalises_rows else bandwidth
 
 
-def _as_rows(X: ArrayLike, name: str) -> np.ndarray:
+def _as_rows(X: Any, name: str) -> np.ndarray:
+    is_clean = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size
+    if is_clean and np.isfinite(X).all():  # check_array takes as long as a small kernel
+        return np.ascontiguousarray(X)
     return check_array(X, dtype=np.float64, order="C", input_name=name)
 
 

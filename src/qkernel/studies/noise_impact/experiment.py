@@ -17,7 +17,6 @@ from qkernel.checks import check_choice, check_number
 from qkernel.datasets.splits import Split
 from qkernel.engines.resources import require_matrices
 from qkernel.feature_maps import FeatureMap, ZZMap
-from qkernel.feature_maps.base import circuit_hash
 from qkernel.kernels.diagnostics import verify_kernel
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.psd import repair_psd
@@ -192,5 +191,5 @@ def _describe(feature_map: FeatureMap, n_features: int) -> dict[str, Any]:
         k: v for k, v in feature_map.get_params().items() if isinstance(v, str | int | float)
     }
     # The hash tells apart maps that differ in a way that these options do not show.
-    circuit = circuit_hash(feature_map.build(n_features))
+    circuit = feature_map.circuit_hash(n_features)
     return {"name": type(feature_map).__name__, "options": options, "circuit_hash": circuit}
