@@ -1,162 +1,48 @@
 """Time qkernel and its peers side by side, and check that they agree.
 
-    python tools/benchmark.py                     every case
-    python tools/benchmark.py zz:12x500 noisy:5x90   any circuit:QUBITSxROWS
+    python tools/benchmark.py                        every case
+    python tools/benchmark.py devices                one subject of tools/benchmarks
+    python tools/benchmark.py zz:12x500 noisy:5x90   cases of any size, as QUBITSxROWS
 
-Each case runs in a new process. Times are medians of warm calls, each on fresh random rows.
+Each case runs in a new process.
 """
 
 import argparse
-import resource
-import statistics
 import sys
-import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from multiprocessing import get_context
 
-import numpy as np
-import peers
-import psutil
-
-from qkernel import FidelityKernel, ShotNoiseWarning, ZZMap
+from qkernel import FidelityKernel
 from qkernel.reporting.markdown import markdown_table
 
-SHOTS = 1024
-TARGETS = {
-    "zz:6x1400": 5,
-    "zz:10x1000": 7,
-    "zz:14x300": 10,
-    "zz:18x40": 8,
-    "zz:6x10000": 3,
-    "layers:4x1000": 2,
-    "layers:8x1000": 2,
-    "layers:12x500": 2,
-    "layers:16x100": 2,
-    "noisy:4x300": 2_000,
-    "noisy:6x1400": 10_000,
-    "noisy:8x200": 1_000,
-}
-HEADER = [
-    "Case",
-    "qkernel",
-    "Fastest peer",
-    "Ratio",
-    "Target",
-    "Lightning core",
-    "First call",
-    "Peak memory",
-]
-
-
-def timed(function, *arguments) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - start, result
-
-
-def warm_time(kernel: peers.Kernel, fresh_rows) -> float:
-    time.sleep(0.3)  # the last contestant's threads may still be spinning
-    times = [timed(kernel, fresh_rows())[0]]
-    while len(times) < 4 or (sum(times) < 2 and len(times) < 100):
-        times.append(timed(kernel, fresh_rows())[0])
-    return statistics.median(times[1:])
-
-
-def fastest(candidates: dict, ours, gates, fresh_rows) -> tuple[str, float]:
-    X, times = fresh_rows(), {}
-    for name, make in candidates.items():
-        peer = make(gates, X.shape[1])
-        peer(X[:1])
-        # A peer that on a fraction of the rows is slower than another on all is left at that.
-        for count in (len(X) // 16 + 1, len(X) // 4 + 1, len(X)):
-            seconds, theirs = timed(peer, X[:count])
-            np.testing.assert_allclose(ours(X[:count]), theirs, rtol=0, atol=1e-10, err_msg=name)
-            if seconds > 2 * min(times.values(), default=np.inf):
-                break
-        else:
-            times[name] = warm_time(peer, fresh_rows)
-    return min(times.items(), key=lambda item: item[1])
-
-
-def aer_extrapolated(n_qubits: int, n_rows: int, rng: np.random.Generator) -> tuple[str, float]:
-    aer, exact = peers.aer_pairs(n_qubits, SHOTS), FidelityKernel(ZZMap(), noise="brisbane")
-    count, seconds = 4, 0.0
-    while seconds < 4:  # enough pairs that a job's fixed cost does not count
-        count *= 2
-        X = rng.uniform(0, 1, (count, n_qubits))
-        Y = X + rng.normal(0, 0.03, X.shape)  # near rows, whose entries tell models apart
-        seconds, theirs = timed(aer, X, Y)
-    ours = np.diagonal(exact(X, Y))
-    deviations = (theirs - ours) / np.sqrt(ours * (1 - ours) / SHOTS)
-    if abs(deviations.sum()) > 5 * np.sqrt(count) or np.abs(deviations).max() > 6:
-        raise AssertionError(f"Aer disagrees beyond shot noise: {deviations}")
-    name = f"Aer, extrapolated from {count} pairs at {duration(seconds / count)}"
-    return name, seconds / count * n_rows * (n_rows + 1) / 2
-
-
-def measure(case: str) -> tuple[list[str], bool]:
-    warnings.simplefilter("ignore", ShotNoiseWarning)
-    family, size = case.split(":")
-    n_qubits, n_rows = map(int, size.split("x"))
-    rng = np.random.default_rng()
-
-    def fresh_rows() -> np.ndarray:
-        return rng.uniform(0, 1, (n_rows, n_qubits))
-
-    gates = (peers.layered_gates if family == "layers" else peers.zz_gates)(n_qubits)
-    ours = {
-        "zz": FidelityKernel(ZZMap()),
-        "layers": FidelityKernel(peers.qiskit_circuit(gates, n_qubits)),
-        "noisy": FidelityKernel(ZZMap(), noise="brisbane", shots=SHOTS),
-    }[family]
-
-    before = psutil.Process().memory_info().rss
-    first_call = timed(ours, fresh_rows())[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    added = peak * (1 if sys.platform == "darwin" else 1024) - before
-    seconds = warm_time(ours, fresh_rows)
-    core_ratio = None
-    if family == "noisy":
-        peer, peer_seconds = aer_extrapolated(n_qubits, n_rows, rng)
-    else:
-        peer, peer_seconds = fastest(peers.EXACT_PEERS, ours, gates, fresh_rows)
-        core_ratio = fastest({"core": peers.lightning_core}, ours, gates, fresh_rows)[1] / seconds
-
-    ratio, target = peer_seconds / seconds, TARGETS.get(case, 2)
-    return [
-        f"{family} {n_qubits} × {n_rows}",
-        duration(seconds),
-        f"{duration(peer_seconds)} ({peer})",
-        f"{ratio:.1f}×" if ratio < 100 else f"{float(f'{ratio:.2g}'):,.0f}×",
-        f"{target:,}×" + ("" if ratio >= target else ", missed"),
-        f"{core_ratio:.1f}×" if core_ratio else "",
-        duration(first_call),
-        f"{added / 1e6:.0f} MB",
-    ], ratio >= target
-
-
-def duration(seconds: float) -> str:
-    unit, name = next(
-        u for u in [(3600, "h"), (1, "s"), (1e-3, "ms")] if seconds >= u[0] or u[0] < 1
-    )
-    return f"{float(f'{seconds / unit:.3g}'):g} {name}"
+SUBJECTS = ["kernels", "devices"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", default=list(TARGETS))
-    cases = parser.parse_args().cases
-    print(markdown_table([HEADER]), flush=True)
+    parser.add_argument("cases", nargs="*", default=SUBJECTS)
+    wanted, chosen = parser.parse_args().cases, {}
+    for name in SUBJECTS:
+        subject = import_module(f"benchmarks.{name}")
+        families = {case.partition(":")[0] for case in subject.TARGETS}
+        chosen[subject] = [case for case in wanted if case.partition(":")[0] in families]
+        chosen[subject] += list(subject.TARGETS) if name in wanted else []
+    if unknown := set(wanted).difference(SUBJECTS, *chosen.values()):
+        parser.error(f"unknown cases: {', '.join(unknown)}")
+
     all_met = True
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         # Fill numba's disk cache, as the first use ever does.
         pool.submit(FidelityKernel(shots=1), [[0.0]]).result()
-        for row, met in pool.map(measure, cases):
-            print(f"| {' | '.join(row)} |", flush=True)
-            all_met &= met
+        for subject, cases in chosen.items():
+            if cases:
+                print(f"\n{markdown_table([subject.HEADER])}", flush=True)
+            for row, met in pool.map(subject.measure, cases):
+                print(f"| {' | '.join(row)} |", flush=True)
+                all_met &= met
     return 0 if all_met else 1
 
 

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from qkernel.devices.device import Device as Device
+    from qkernel.devices.errors import BudgetError as BudgetError
+    from qkernel.devices.errors import DeviceError as DeviceError
+    from qkernel.devices.request import Request as Request
     from qkernel.feature_maps import AmplitudeMap as AmplitudeMap
     from qkernel.feature_maps import AngleMap as AngleMap
     from qkernel.feature_maps import CircuitMap as CircuitMap
@@ -25,12 +29,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "AmplitudeMap": "feature_maps",
     "AngleMap": "feature_maps",
+    "BudgetError": "devices.errors",
     "CircuitMap": "feature_maps",
+    "Device": "devices.device",
+    "DeviceError": "devices.errors",
     "FidelityKernel": "kernels.fidelity",
     "NoiseProfile": "noise.profile",
     "PauliMap": "feature_maps",
     "QiskitKernel": "kernels.qiskit_ml",
     "QuantumSVC": "models.svc",
+    "Request": "devices.request",
     "ShotNoiseWarning": "kernels.diagnostics",
     "ZMap": "feature_maps",
     "ZZMap": "feature_maps",

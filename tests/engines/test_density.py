@@ -27,7 +27,6 @@ from qiskit_aer.noise import (
 from qiskit_ibm_runtime.fake_provider import FakeBrisbane, FakeFez, FakeManilaV2
 
 from qkernel import AmplitudeMap, FidelityKernel, NoiseProfile, ZZMap
-from qkernel.engines.density import simulated_qubits
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.resolve import resolve_noise
 
@@ -93,7 +92,7 @@ def test_routed_circuits_equal_aer(backend_class, circuit):
         misread = target["measure"][qubit,].error
         return [1 - misread, misread]
 
-    model = target_noise_model(target, simulated_qubits(halves))
+    model = target_noise_model(target, halves.qubits)
     expected = aer_kernel(circuit, backend, model, reads_zero, X, Y)
     assert_close(FidelityKernel(circuit, noise=backend)(X, Y), expected, 1e-6)
     # The same circuits without noise are the exact kernel, whatever routing did.

@@ -149,7 +149,8 @@ def test_idle_qubit_of_the_map_is_still_read():
 
 
 @pytest.mark.parametrize(
-    ("noise", "message"), [("ibm_fez", "did you mean 'fake_fez'"), (0.01, "must be a NoiseProfile")]
+    ("noise", "message"),
+    [("ibm_fezz", "did you mean 'fake_fez'"), (0.01, "must be a NoiseProfile")],
 )
 def test_unknown_noise(noise, message):
     with pytest.raises(ValueError, match=message):

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from qkernel import __version__
 from qkernel.cli import analyze, diff, kernel, run, verify
+from qkernel.devices.errors import DeviceError
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, MemoryError) as error:
         _say("error", error)
         return 2
+    except DeviceError as error:
+        _say("error", error)
+        return 1
     except KeyboardInterrupt:
         return 130
     print(output.render(as_json=arguments.json))

@@ -26,12 +26,16 @@ def execute(arguments: Namespace) -> Output:
 
 
 def summarise(analysis: dict[str, Any], folders: OutputFolders) -> Output:
-    from qkernel.studies.noise_impact.report import accuracy_rows, comparison_lines
+    from qkernel.studies.noise_impact import report
+    from qkernel.studies.noise_impact.results import MODES, TITLES
 
-    lines = [text_table(accuracy_rows(analysis["models"])), "", *comparison_lines(analysis)]
-    if impact := analysis["noise_impact"]:
-        lines.append(
-            f"Simulated noise moves kernel entries by {impact['mean_absolute_difference']:.3f} "
-            f"on average (alignment {impact['kernel_alignment']:.4f})"
-        )
+    models, impacts = analysis["models"], report.impacts(analysis)
+    lines = [text_table(report.accuracy_rows(models)), "", *report.comparison_lines(analysis)]
+    for mode in (mode for mode in MODES[1:] if mode in models):
+        lines.append(f"{TITLES[mode]}: {report.origin(mode, models[mode])}")
+        if impact := impacts.get(mode):
+            lines[-1] += (
+                f". Entries are {impact['mean_absolute_difference']:.3f} from ideal on average "
+                f"(alignment {impact['kernel_alignment']:.4f})"
+            )
     return Output("\n".join(lines), analysis, [folders.results, folders.plots, folders.report])

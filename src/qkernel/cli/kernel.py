@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qkernel.checks import check_number
-from qkernel.cli import options
+from qkernel.cli import backend, options
 from qkernel.cli.output import Output
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from qkernel.kernels.fidelity import FidelityKernel
+    from qkernel.storage import Content
 
 SUMMARY = "Write the kernel matrix of a table's rows, taken as they are."
 
@@ -26,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="K.npy")
     options.add_columns(parser)
     options.add_kernel(parser, noise=None, shots=None)
+    backend.add_arguments(parser)
 
 
 def execute(arguments: Namespace) -> Output:
@@ -35,31 +39,41 @@ def execute(arguments: Namespace) -> Output:
     rows, training = _rows(arguments)
 
     from qkernel.kernels.fidelity import FidelityKernel
+
+    with backend.device(arguments) as device:
+        kernel = FidelityKernel(
+            options.feature_map(arguments),
+            bandwidth=arguments.bandwidth,
+            noise=options.noise(arguments),
+            device=device,
+            shots=arguments.shots,
+            random_state=arguments.seed,
+        ).fit(rows if training is None else training)
+        if arguments.dry_run:
+            dry_run = kernel.dry_run(rows, training, with_gram=arguments.psd_project)
+            return backend.kernel_dry_run_output(dry_run)
+        return _write(arguments, kernel, rows, training)
+
+
+def _write(
+    arguments: Namespace, kernel: FidelityKernel, rows: np.ndarray, training: np.ndarray | None
+) -> Output:
+    from qkernel.devices.request import describe_run
     from qkernel.kernels.psd import repair_psd
+    from qkernel.noise.source import describe_noise
     from qkernel.storage import require_writable, write_keeping_earlier
 
-    kernel = FidelityKernel(
-        options.feature_map(arguments),
-        bandwidth=arguments.bandwidth,
-        noise=options.noise(arguments),
-        shots=arguments.shots,
-        random_state=arguments.seed,
-    )
-    require_writable(arguments.output.parent)
-    kernel.fit(rows if training is None else training)
-    estimate = kernel.estimate(rows, training)
-    matrices, repair = {arguments.output: estimate.values}, None
+    path = arguments.output
+    require_writable(path.parent)
+    if kernel.device is not None:
+        kernel.prefetch(rows, training, with_gram=arguments.psd_project)
+    estimate, repair = kernel.estimate(rows, training), None
+    files: dict[Path, Content] = {path: estimate.values}
     if arguments.psd_project:
         gram = estimate.values if training is None else kernel(training)
         repair = repair_psd(gram, arguments.psd_epsilon)
-        matrices = {
-            arguments.output: repair.matrix
-            if training is None
-            else repair.carry_over(estimate.values),
-            arguments.output.with_stem(f"{arguments.output.stem}_raw"): estimate.values,
-        }
-    for path, matrix in matrices.items():
-        write_keeping_earlier(path, matrix)
+        files[path] = repair.matrix if training is None else repair.carry_over(estimate.values)
+        files[path.with_stem(f"{path.stem}_raw")] = estimate.values
     data = {
         "shape": estimate.values.shape,
         "shots": estimate.shots,
@@ -67,7 +81,15 @@ def execute(arguments: Namespace) -> Output:
         **estimate.provenance,
     }
     text = "{shape[0]} x {shape[1]} kernel matrix, {qubits} qubit(s), bandwidth {bandwidth:.6g}"
-    return Output(text.format(**data), data, list(matrices))
+    lines = [text.format(**data)]
+    if kernel.device is not None:
+        files[path.with_name(f"{path.stem}_counts.json")] = estimate.counts_record()
+        lines.append(describe_run(estimate.provenance))
+    elif noise := estimate.provenance["noise"]:
+        lines.append(f"Simulated with {describe_noise(noise)}")
+    for name, content in files.items():
+        write_keeping_earlier(name, content)
+    return Output("\n".join(lines), data, list(files))
 
 
 def _rows(arguments: Namespace) -> tuple[np.ndarray, np.ndarray | None]:

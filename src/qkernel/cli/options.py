@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from qkernel.checks import check_count, check_positive
 
 if TYPE_CHECKING:
+    from argparse import _ArgumentGroup
+
     from qkernel.datasets.tables import Table
     from qkernel.feature_maps import FeatureMap
     from qkernel.noise.resolve import Noise
@@ -93,28 +95,7 @@ def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) 
         "--bandwidth", type=_bandwidth, metavar="B", help="encode B times each row; or 'auto'"
     )
 
-    group = parser.add_argument_group("noise")
-    group.add_argument(
-        "--noise",
-        "--noise-from-backend",
-        default=noise,
-        metavar="NAME|FILE",
-        help=f"brisbane, a fake backend such as fake_fez, or a JSON profile (default: {noise})",
-    )
-    group.add_argument(
-        "--shots",
-        type=_shots,
-        default=shots,
-        metavar="N",
-        help=f"samples per entry, or 'exact' (default: {shots or 'exact'})",
-    )
-    group.add_argument(
-        "--seed",
-        type=_seed,
-        default=42,
-        metavar="N",
-        help="for data, split and shots (default: 42)",
-    )
+    group = add_sampling(parser, noise=noise, shots=shots)
     group.add_argument(
         "--psd-project", action="store_true", help="make the Gram matrix positive semidefinite"
     )
@@ -125,6 +106,37 @@ def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) 
         metavar="E",
         help="its least eigenvalue (default: 1e-10)",
     )
+
+
+def add_sampling(parser: ArgumentParser, *, noise: str | None, shots: int | None) -> _ArgumentGroup:
+    group = parser.add_argument_group("noise")
+    group.add_argument(
+        "--noise",
+        "--noise-from-backend",
+        default=noise,
+        metavar="NAME|FILE",
+        help=f"brisbane, a device's snapshot such as ibm_fez, or a JSON profile (default: {noise})",
+    )
+    group.add_argument(
+        "--live-calibration",
+        action="store_true",
+        help="sign in, and use today's calibration for --noise or --dry-run",
+    )
+    group.add_argument(
+        "--shots",
+        type=_shots,
+        default=shots,
+        metavar="N",
+        help=f"samples per circuit, or 'exact' (default: {shots or 'exact; 1024 on a backend'})",
+    )
+    group.add_argument(
+        "--seed",
+        type=_seed,
+        default=42,
+        metavar="N",
+        help="for data, split and shots (default: 42)",
+    )
+    return group
 
 
 def feature_map(arguments: Namespace) -> FeatureMap:
@@ -146,6 +158,13 @@ def noise(arguments: Namespace) -> Noise | None:
     from qkernel.noise.profile import NoiseProfile
 
     text = arguments.noise
+    if arguments.live_calibration and (text or "").startswith("ibm_"):
+        from qkernel.devices.account import ibm_backend
+        from qkernel.devices.machine import Machine
+
+        return Machine.of(ibm_backend(text, arguments.instance)).calibration
+    if arguments.live_calibration and not arguments.dry_run:
+        raise ValueError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
     if text is not None and (Path(text).is_file() or not text.isidentifier()):
         return NoiseProfile.from_json(text)
     return text

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qkernel.cli import options
+from qkernel.cli import backend, options
 from qkernel.cli.analyze import summarise
 from qkernel.cli.output import Output
 
@@ -29,27 +29,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_output(parser)
     options.add_columns(parser)
     options.add_kernel(parser, noise="brisbane", shots=1024)
+    backend.add_arguments(parser)
 
 
 def execute(arguments: Namespace) -> Output:
     folders = options.folders(arguments)
+    backend.require_shots(arguments)
     name, split = _data(arguments)
 
     from qkernel.studies import noise_impact
 
-    settings = noise_impact.Settings(
-        feature_map=options.feature_map(arguments),
-        scale=arguments.data is not None or name != "moons",
-        bandwidth=arguments.bandwidth,
-        tune=arguments.tune,
-        modes=("ideal", "noisy") if arguments.mode == "all" else (arguments.mode,),
-        noise=options.noise(arguments),
-        shots=arguments.shots,
-        psd_project=arguments.psd_project,
-        psd_epsilon=arguments.psd_epsilon,
-        seed=arguments.seed,
-    )
-    return summarise(noise_impact.run(name, split, settings, folders), folders)
+    with backend.device(arguments) as device:
+        settings = noise_impact.Settings(
+            feature_map=options.feature_map(arguments),
+            scale=arguments.data is not None or name != "moons",
+            bandwidth=arguments.bandwidth,
+            tune=arguments.tune,
+            modes=("ideal", "noisy") if arguments.mode == "all" else (arguments.mode,),
+            noise=options.noise(arguments),
+            device=device,
+            shots=arguments.shots,
+            psd_project=arguments.psd_project,
+            psd_epsilon=arguments.psd_epsilon,
+            seed=arguments.seed,
+        )
+        if arguments.dry_run:
+            return backend.kernel_dry_run_output(noise_impact.dry_run(split, settings))
+        return summarise(noise_impact.run(name, split, settings, folders), folders)
 
 
 def _data(arguments: Namespace) -> tuple[str, Split]:

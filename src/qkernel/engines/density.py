@@ -13,7 +13,7 @@ from qiskit import QuantumCircuit
 from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import Phase, decompose
 from qkernel.engines.program import Program, assemble
-from qkernel.feature_maps.base import active_qubits
+from qkernel.feature_maps.base import placed_instructions
 from qkernel.noise.channels import unitary_ptm, zero_effect
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
@@ -31,12 +31,8 @@ _PHASE_PARTS = np.array(
 GateNoise = Callable[[str, tuple[int, ...]], np.ndarray | None]
 
 
-def simulated_qubits(halves: Halves) -> list[int]:
-    return sorted({*active_qubits(halves.forward, halves.backward), *halves.measured})
-
-
 def compile_states_and_effects(halves: Halves, source: NoiseSource) -> tuple[Program, Program]:
-    qubits = simulated_qubits(halves)
+    qubits = halves.qubits
     gate_noise = cache(source.gate_noise)
     readouts = {qubit: source.zero_effect(qubit) for qubit in halves.measured}
     _check_touched(halves, source, gate_noise, list(readouts.values()))
@@ -87,12 +83,7 @@ def _check_touched(
     halves: Halves, source: NoiseSource, gate_noise: GateNoise, readouts: list[np.ndarray]
 ) -> None:
     """A "noisy" kernel that silently equals the exact one is a mistake in the set-up."""
-    placed = {
-        (item.name, tuple(circuit.find_bit(qubit).index for qubit in item.qubits))
-        for circuit in (halves.forward, halves.backward)
-        for item in circuit.data
-        if not item.is_directive()
-    }
+    placed = {*placed_instructions(halves.forward), *placed_instructions(halves.backward)}
     if all(gate_noise(*gate) is None for gate in placed) and all(
         np.array_equal(readout, zero_effect(1, 0)) for readout in readouts
     ):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkernel.engines.density import compile_states_and_effects, simulated_qubits
-from qkernel.engines.gates import elementary_gates
+from qkernel.engines.density import compile_states_and_effects
+from qkernel.engines.gates import require_only_gates
 from qkernel.engines.gram import Pairing, fill_pairs
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
@@ -75,12 +75,9 @@ def _compile(key: str, circuit: QuantumCircuit, noise: NoiseSource | None) -> En
     if noise is None:
         states = compile_states(circuit)
         return Engine(key, states, details={"engine": "statevector", "qubits": states.n_bits - 1})
-    for _ in elementary_gates(circuit, range(circuit.num_qubits)):
-        pass  # refuses what is no gate by name, which the transpiler would not
-    if "delay" in circuit.count_ops():
-        raise ValueError("the feature map contains 'delay', and idle noise is not simulated")
+    require_only_gates(circuit)
     halves = transpile_halves(circuit, noise)
-    n_qubits = len(simulated_qubits(halves))
+    n_qubits = len(halves.qubits)
     _refuse_too_wide(n_qubits, noise)  # routing may have drawn in more qubits
     details = {
         "engine": "density",

@@ -54,6 +54,14 @@ def elementary_gates(circuit: QuantumCircuit, qubits: Sequence[int]) -> Iterator
             yield from decompose(item.operation, tuple(renamed[qubit] for qubit in item.qubits))
 
 
+def require_only_gates(circuit: QuantumCircuit) -> None:
+    """Refuse by name what a noisy feature map cannot hold, as the transpiler would not."""
+    for _ in elementary_gates(circuit, range(circuit.num_qubits)):
+        pass
+    if "delay" in circuit.count_ops():
+        raise ValueError("the feature map contains 'delay', and idle noise is not simulated")
+
+
 def decompose(operation: Operation, qubits: tuple[int, ...]) -> Iterator[Elementary]:
     """One operation up to a global phase."""
     if not isinstance(operation, Instruction):  # a Clifford, or an annotated operation

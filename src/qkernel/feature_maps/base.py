@@ -73,6 +73,13 @@ def active_qubits(*circuits: QuantumCircuit) -> list[int]:
     )
 
 
+def placed_instructions(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, ...]]]:
+    """The name and qubit indices of everything but barriers."""
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    items = (item for item in circuit.data if not item.is_directive())
+    return [(item.name, tuple(index[qubit] for qubit in item.qubits)) for item in items]
+
+
 def circuit_hash(circuit: QuantumCircuit) -> str:
     """A hash of what the circuit does, the same for equal circuits that were built apart."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}

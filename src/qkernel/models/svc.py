@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from qkernel.checks import check_choice, check_number, check_positive
+from qkernel.checks import check_choice, check_flag, check_number, check_positive
 from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.psd import METHODS, repair_psd
@@ -117,8 +117,7 @@ class QuantumSVC(ClassifierMixin, BaseEstimator):
         kernel = FidelityKernel() if self.kernel is None else clone(self.kernel)
         if kernel.bandwidth is None:
             kernel.set_params(bandwidth="auto")
-        if not isinstance(self.scale, bool | np.bool_):
-            raise ValueError(f"scale must be True or False, got {self.scale!r}")
+        check_flag("scale", self.scale)
         psd_method = None
         if self.psd is not None and self.psd is not False:
             psd_method = check_choice("psd", "clip" if self.psd is True else self.psd, METHODS)

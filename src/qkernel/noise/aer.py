@@ -94,7 +94,8 @@ def _transpiler_options(model: NoiseModel, circuit: QuantumCircuit) -> dict[str,
 def _translates(circuit: QuantumCircuit, basis: list[str]) -> bool:
     try:
         native = transpile(circuit, basis_gates=basis, optimization_level=0)
-        transpile(native.inverse(), basis_gates=basis, optimization_level=0)
+        if not circuit.num_clbits:  # a feature map, which is also run backward
+            transpile(native.inverse(), basis_gates=basis, optimization_level=0)
     except TranspilerError:
         return False
     return True

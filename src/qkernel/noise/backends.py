@@ -2,21 +2,26 @@
 
 import difflib
 import math
-from typing import Any
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Gate
-from qiskit.providers import BackendV2
+from qiskit.circuit import Instruction
+from qiskit.providers import BackendV2, Options
 from qiskit.transpiler import Target
 
 from qkernel.noise.channels import calibrated_gate_noise, zero_effect
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
+_snapshot_dates: WeakKeyDictionary[BackendV2, datetime] = WeakKeyDictionary()
+
 
 def fake_backend(name: str) -> BackendV2:
-    """The packaged snapshot of an IBM device, such as `fake_fez`."""
+    """The packaged snapshot of an IBM device, called `fake_fez` or `ibm_fez`."""
     from qiskit_ibm_runtime import fake_provider
 
     classes = {
@@ -24,13 +29,84 @@ def fake_backend(name: str) -> BackendV2:
         for member in vars(fake_provider).values()
         if getattr(member, "backend_name", None)
     }
-    if name not in classes:
-        close = difflib.get_close_matches(name.replace("ibm_", "fake_"), ["brisbane", *classes], 1)
+    if (fake_name := name.replace("ibm_", "fake_", 1)) not in classes:
+        close = difflib.get_close_matches(fake_name, ["brisbane", *classes], 1)
         raise ValueError(
-            f"unknown noise {name!r}; use 'brisbane' or a fake backend such as 'fake_fez'"
+            f"no calibration of {name!r} is packaged; use one such as 'fake_fez'"
+            + (", or --live-calibration" if fake_name != name else "")
             + (f" (did you mean {close[0]!r}?)" if close else "")
         )
-    return classes[name]()
+    return classes[fake_name]()
+
+
+def is_ibm_backend(backend: object) -> bool:
+    """Whether this is a connection to IBM, which holds the API key."""
+    return _has_client_class(backend, "IBMBackend")
+
+
+def _has_client_class(backend: object, name: str) -> bool:
+    """`isinstance`, without the second that importing the client takes."""
+    return any(
+        base.__name__ == name and base.__module__.startswith("qiskit_ibm_runtime.")
+        for base in type(backend).__mro__
+    )
+
+
+def calibration_date(backend: BackendV2) -> datetime | None:
+    if isinstance(backend, Calibration):
+        return backend.date
+    if is_ibm_backend(backend):
+        return getattr(backend.properties(), "last_update_date", None)
+    if backend not in _snapshot_dates and _has_client_class(backend, "FakeBackendV2"):
+        _snapshot_dates[backend] = backend.properties().last_update_date  # parses the file anew
+    return _snapshot_dates.get(backend)
+
+
+class Calibration(BackendV2):
+    """A backend's gates and errors at one moment. It holds no connection and runs nothing."""
+
+    max_circuits = None
+
+    def __init__(self, name: str, target: Target, date: datetime | None) -> None:
+        super().__init__(name=name)
+        self._target, self.date = target, date
+
+    @classmethod
+    def of(cls, backend: BackendV2) -> "Calibration":
+        # An IBM backend's `target` stays as it was when first read.
+        target = backend.target_history() if is_ibm_backend(backend) else backend.target
+        return cls(backend.name, target, calibration_date(backend))
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    @classmethod
+    def _default_options(cls) -> Options:
+        return Options()
+
+    def run(self, *_: object, **__: object) -> NoReturn:
+        raise ValueError(f"this is only a calibration of {self.name}; run circuits with Device")
+
+    def of_qubits(self, qubits: Collection[int]) -> "Calibration":
+        return Calibration(self.name, working_target(self.target, set(qubits)), self.date)
+
+    def snapshot(self, qubits: list[int]) -> dict[str, Any]:
+        """The figures of these qubits as plain data. Times are in seconds."""
+        properties = self.target.qubit_properties
+        return {
+            "date": self.date and self.date.isoformat(),
+            "qubits": [
+                {"qubit": q, **{t: getattr(properties[q], t, None) for t in ("t1", "t2")}}
+                for q in (qubits if properties else [])
+            ],
+            "gates": [
+                {"name": name, "qubits": list(place), "error": p.error, "duration": p.duration}
+                for name, placements in self.of_qubits(qubits).target.items()
+                for place, p in placements.items()
+                if place and p and (p.error or p.duration)
+            ],
+        }
 
 
 def backend_source(backend: BackendV2) -> NoiseSource:
@@ -48,10 +124,10 @@ def backend_source(backend: BackendV2) -> NoiseSource:
     def transpiler_options(circuit: QuantumCircuit) -> dict[str, Any]:
         if target.num_qubits is not None and circuit.num_qubits > target.num_qubits:
             raise ValueError(
-                f"the feature map needs {circuit.num_qubits} qubits, "
+                f"the circuit needs {circuit.num_qubits} qubits, "
                 f"but {backend.name} has {target.num_qubits}"
             )
-        return {"target": _without_dead_couplers(target)}
+        return {"target": working_target(target)}
 
     def gate_noise(name: str, qubits: tuple[int, ...]) -> np.ndarray | None:
         figures = calibration.get((name, qubits)) or calibration.get((name, None))
@@ -63,8 +139,13 @@ def backend_source(backend: BackendV2) -> NoiseSource:
         error, _ = calibration.get(("measure", (qubit,)), (0.0, 0.0))
         return zero_effect(1 - error, error)
 
+    date = calibration_date(backend)
     return NoiseSource(
-        description={"kind": "backend", "name": backend.name},
+        description={
+            "kind": "backend",
+            "name": backend.name,
+            "calibrated": date and date.date().isoformat(),
+        },
         key=content_hash(backend.name, calibration, lifetimes),
         transpiler_options=transpiler_options,
         gate_noise=gate_noise,
@@ -79,18 +160,25 @@ def _lifetimes(qubit: Any) -> tuple[float, float]:
     return t1, min(t2, 2 * t1)
 
 
-def _without_dead_couplers(target: Target) -> Target:
-    """IBM marks a broken coupler with error 1, and routing would use it like any other."""
+def working_target(target: Target, qubits: set[int] | None = None) -> Target:
+    """The instructions that work, on all qubits or on some.
+
+    IBM marks a broken coupler with error 1, and routing would use it like any other.
+    """
     working = Target(
-        num_qubits=target.num_qubits, dt=target.dt, qubit_properties=target.qubit_properties
+        num_qubits=target.num_qubits,
+        dt=target.dt,
+        qubit_properties=target.qubit_properties,
+        **vars(target.timing_constraints()),
     )
     for name, placements in target.items():
         operation = target.operation_from_name(name)
-        if isinstance(operation, Gate) or name == "measure":
+        if isinstance(operation, Instruction):
             alive = {
-                qubits: properties
-                for qubits, properties in placements.items()
-                if operation.num_qubits < 2 or properties is None or (properties.error or 0) < 1
+                place: properties
+                for place, properties in placements.items()
+                if (operation.num_qubits < 2 or properties is None or (properties.error or 0) < 1)
+                and (qubits is None or qubits.issuperset(place or ()))
             }
             if alive:
                 working.add_instruction(operation, alive, name=name)

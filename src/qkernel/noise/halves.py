@@ -1,15 +1,16 @@
 """The two native circuits whose composition measures a kernel entry."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from qiskit import QuantumCircuit, transpile
-from qiskit.circuit import Parameter
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.transpiler import TranspilerError
 
-from qkernel.feature_maps.base import natural_parameters
+from qkernel.feature_maps.base import active_qubits, natural_parameters
 from qkernel.noise.source import NoiseSource
 
-_OPTIMIZATION_LEVEL = 2
+OPTIMIZATION_LEVEL = 2
 _TRANSPILER_SEED = 0
 
 
@@ -26,27 +27,55 @@ class Halves:
     parameters: list[Parameter]
     """The parameters of both halves, in the order of the data's columns."""
 
+    @property
+    def qubits(self) -> list[int]:
+        return sorted({*active_qubits(self.forward, self.backward), *self.measured})
 
-def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
-    # Measurements make the layout avoid qubits that read badly.
-    probe = circuit.measure_all(inplace=False)
-    options = {
-        "optimization_level": _OPTIMIZATION_LEVEL,
-        "seed_transpiler": _TRANSPILER_SEED,
-        **source.transpiler_options(circuit),
-    }
+    def joined(self) -> QuantumCircuit:
+        """The measured circuit. Its parameter vector takes x and then y."""
+        width = len(self.parameters)
+        vector = ParameterVector("p", 2 * width)
+        bits = ClassicalRegister(len(self.measured), "meas")
+        circuit = QuantumCircuit(QuantumRegister(self.forward.num_qubits, "q"), bits)
+        for half, values in [(self.forward, vector[:width]), (self.backward, vector[width:])]:
+            renaming = dict(zip(self.parameters, values, strict=True))
+            circuit.compose(half.assign_parameters(renaming, strict=False), inplace=True)
+            circuit.barrier(self.qubits)
+        circuit.global_phase = 0
+        circuit.measure(self.measured, bits)
+        return circuit
+
+
+def transpile_for(circuit: QuantumCircuit, source: NoiseSource) -> QuantumCircuit:
+    return _transpile(circuit, source, source.transpiler_options(circuit))
+
+
+def _transpile(
+    circuit: QuantumCircuit, source: NoiseSource, options: dict[str, Any]
+) -> QuantumCircuit:
+    defaults = {"optimization_level": OPTIMIZATION_LEVEL, "seed_transpiler": _TRANSPILER_SEED}
     try:
-        routed = transpile(probe, **options)
-        forward = QuantumCircuit(routed.qubits)
-        for item in routed.data:
-            if item.name != "measure":
-                forward.append(item)
-        # Inverting the routed circuit also undoes its swaps, so the halves meet without more.
-        in_place = {"initial_layout": list(range(forward.num_qubits)), "routing_method": "none"}
-        backward = transpile(forward.inverse(), **options | in_place | {"optimization_level": 1})
+        return transpile(circuit, **defaults | options)
     except TranspilerError as error:
         name = source.description["name"]
-        raise ValueError(f"cannot fit the feature map to {name}: {error.message}") from error
+        raise ValueError(f"cannot fit the circuit to {name}: {error.message}") from error
+
+
+def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
+    options = source.transpiler_options(circuit)
+    # Measurements make the layout avoid qubits that read badly.
+    routed = _transpile(circuit.measure_all(inplace=False), source, options)
+    forward = QuantumCircuit(routed.qubits)
+    for item in routed.data:
+        if item.name != "measure":
+            forward.append(item)
+    # Inverting the routed circuit also undoes its swaps, so the halves meet without more.
+    in_place = {
+        "initial_layout": list(range(forward.num_qubits)),
+        "routing_method": "none",
+        "optimization_level": 1,
+    }
+    backward = _transpile(forward.inverse(), source, options | in_place)
     if routed.layout is None:
         measured = list(range(circuit.num_qubits))
     else:

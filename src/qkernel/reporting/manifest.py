@@ -35,7 +35,7 @@ class Manifest:
     versions: dict[str, str] = field(default_factory=library_versions)
     job_ids: list[str] = field(default_factory=list)
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each computed result's own `settings` and `versions`, and the names of its `files`."""
+    """Each computed result's `settings`, `versions` and `job_ids`, and its `files` by name."""
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file in the folder. Those of no part are derived from the parts."""
     plots: dict[str, str] = field(default_factory=dict)

@@ -5,7 +5,7 @@ Every new file is on disk before the first old one is touched, and the manifest 
 
 import shutil
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +28,7 @@ class Part:
 
     settings: dict[str, Any]
     files: dict[str, Content]
+    job_ids: Sequence[str] = ()
 
 
 def existing_manifest(folders: OutputFolders) -> Manifest | None:
@@ -64,13 +65,19 @@ def store_parts(folders: OutputFolders, experiment: Manifest, parts: Mapping[str
 
         retired = [part for part in old.parts if not still_holds(part)]
         kept = _only(old, [part for part in old.parts if part not in retired]) if retired else old
-        records = {
-            name: {"settings": p.settings, "versions": experiment.versions, "files": list(p.files)}
-            for name, p in parts.items()
+        records = kept.parts | {
+            name: {
+                "settings": part.settings,
+                "versions": experiment.versions,
+                "job_ids": list(part.job_ids),
+                "files": list(part.files),
+            }
+            for name, part in parts.items()
         }
         manifest = replace(
             experiment,
-            parts=kept.parts | records,
+            parts=records,
+            job_ids=_job_ids(records),
             files=kept.files | hashes,
             plots=kept.plots,
             report=kept.report,
@@ -135,7 +142,12 @@ def _only(manifest: Manifest, parts: Iterable[str]) -> Manifest:
     """The manifest of these parts alone, without anything derived."""
     records = {part: manifest.parts[part] for part in parts}
     files = {name: manifest.files[name] for name in _files_of(manifest, records)}
-    return replace(manifest, parts=records, files=files, plots={}, report=None)
+    job_ids = _job_ids(records)
+    return replace(manifest, parts=records, job_ids=job_ids, files=files, plots={}, report=None)
+
+
+def _job_ids(records: dict[str, dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(job for part in records.values() for job in part["job_ids"]))
 
 
 def _derived(folders: OutputFolders, manifest: Manifest) -> dict[Path, str]:

@@ -2,6 +2,6 @@
 
 from qkernel.studies.noise_impact.analysis import analyze
 from qkernel.studies.noise_impact.comparison import diff
-from qkernel.studies.noise_impact.experiment import Settings, run
+from qkernel.studies.noise_impact.experiment import Settings, dry_run, run
 
-__all__ = ["Settings", "analyze", "diff", "run"]
+__all__ = ["Settings", "analyze", "diff", "dry_run", "run"]

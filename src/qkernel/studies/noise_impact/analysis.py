@@ -11,7 +11,7 @@ from qkernel.reporting.store import store_derived
 from qkernel.studies.noise_impact.plots import draw_plots
 from qkernel.studies.noise_impact.report import write_report
 from qkernel.studies.noise_impact.results import (
-    MODES,
+    MEASURED_MODES,
     Results,
     differences,
     load_results,
@@ -31,7 +31,8 @@ def analyze(folders: OutputFolders) -> dict[str, Any]:
 def write_analysis(folders: OutputFolders) -> dict[str, Any]:
     _log.info("writing the plots and the report")
     results = load_results(folders)
-    impact = _noise_impact(results) if results.modes == list(MODES) else None
+    impacts = {mode: _impact(results, mode) for mode in results.imperfect_modes}
+    impact = impacts.get("noisy")
     analysis = {
         "settings": results.manifest.settings | {"seed": results.manifest.seed},
         "models": results.metrics,
@@ -40,6 +41,7 @@ def write_analysis(folders: OutputFolders) -> dict[str, Any]:
             for a, b in combinations(results.metrics, 2)
         ],
         "noise_impact": impact,
+        "device_impact": {mode: impacts[mode] for mode in MEASURED_MODES if mode in impacts},
     }
     files = {"comprehensive_analysis.json": analysis}
     if impact:
@@ -50,22 +52,27 @@ def write_analysis(folders: OutputFolders) -> dict[str, Any]:
     return analysis
 
 
-def _noise_impact(results: Results) -> dict[str, Any]:
-    """Noisy against ideal. The main figures are taken before PSD repair: they show noise alone."""
+def _impact(results: Results, mode: str) -> dict[str, Any]:
+    """A mode against the ideal. The main figures come before PSD repair: they show noise alone."""
+    pair = ("ideal", mode)
 
     def compare(raw: bool) -> dict[str, Any]:
-        ideal, noisy = (results.kernel(mode, raw=raw) for mode in MODES)
+        ideal, noisy = (results.kernel(name, raw=raw) for name in pair)
         return {
             **differences(noisy, ideal),
             "kernel_alignment": kernel_alignment(noisy, ideal),
             "centred_kernel_alignment": kernel_alignment(noisy, ideal, centred=True),
             "mean_diagonal": float(noisy.diagonal().mean()),
-            "test_block": differences(*(results.kernel(mode, "test", raw=raw) for mode in MODES)),
+            "test_block": differences(*(results.kernel(name, "test", raw=raw) for name in pair)),
         }
 
-    ideal, noisy = (results.metrics[mode] for mode in MODES)
-    return {
+    ideal, noisy = (results.metrics[name] for name in pair)
+    impact = {
         **compare(raw=True),
         "test_accuracy_difference": noisy["test_accuracy"] - ideal["test_accuracy"],
         "after_psd": compare(raw=False) if noisy["psd"] else None,
     }
+    if mode != "noisy" and "noisy" in results.modes:
+        both = (results.kernel(name, raw=True) for name in (mode, "noisy"))
+        impact["against_noisy"] = differences(*both)
+    return impact

@@ -15,10 +15,12 @@ from sklearn.svm import SVC
 
 from qkernel.checks import check_choice, check_number
 from qkernel.datasets.splits import Split
+from qkernel.devices.device import Device
 from qkernel.engines.resources import require_matrices
 from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.kernels.diagnostics import verify_kernel
 from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.measured import DryRun
 from qkernel.kernels.psd import repair_psd
 from qkernel.models.tuning import best_C, search, stratified_folds
 from qkernel.noise.resolve import Noise
@@ -27,7 +29,7 @@ from qkernel.reporting.manifest import Manifest
 from qkernel.reporting.store import Part, existing_manifest, store_parts
 from qkernel.storage import Content
 from qkernel.studies.noise_impact.analysis import write_analysis
-from qkernel.studies.noise_impact.results import MODES, STUDY, boundary_grid
+from qkernel.studies.noise_impact.results import SIMULATED_MODES, STUDY, boundary_grid
 
 _log = logging.getLogger(__name__)
 
@@ -47,8 +49,10 @@ class Settings:
     bandwidth: float | Literal["auto"] | None = None
     tune: bool = False
     """Cross-validate the bandwidth, unless it is a number, on the exact kernel, and C on each."""
-    modes: tuple[str, ...] = MODES
+    modes: tuple[str, ...] = SIMULATED_MODES
     noise: "Noise" = "brisbane"
+    device: Device | None = None
+    """Adds the mode "hardware" or, if it is not known to be a QPU, "device"."""
     shots: int | None = 1024
     psd_project: bool = False
     psd_epsilon: float = 1e-10
@@ -58,29 +62,59 @@ class Settings:
 def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     """Add the results to `folders`, and return the analysis of all that they then hold."""
     kernels = _checked_kernels(split, settings)
-    scaler = StandardScaler(with_mean=settings.scale, with_std=settings.scale).fit(split.X_train)
-    is_scaled = settings.scale and not settings.feature_map.normalises_rows
-    encode: Encoder = scaler.transform if is_scaled else np.asarray
+    existing_manifest(folders)  # an unreadable one stops the run before the work
+    scaler, encode = _scaling(split, settings)
+    train, test = encode(split.X_train), encode(split.X_test)
+    bandwidth = _bandwidth(train, split.y_train, settings)
+    if settings.device is not None:
+        mode = "hardware" if settings.device.is_hardware else "device"
+        kernels[mode] = measured = _device_kernel(settings, bandwidth)
+        measured.dry_run(test, train, with_gram=True).cost.require_within_budget()
     with folders.locked():
-        existing_manifest(folders)  # an unreadable one stops the run before the work
-        bandwidth = _bandwidth(encode(split.X_train), split.y_train, settings)
         parts = {"baseline": _baseline(split, scaler, settings.tune)}
         for mode, kernel in kernels.items():
-            _log.info("computing the %s kernel on %d training rows", mode, len(split.X_train))
+            _log.info("computing the %s kernel on %d training rows", mode, len(train))
             kernel.set_params(bandwidth=bandwidth)
+            if kernel.device is not None:
+                kernel.prefetch(test, train, with_gram=True)
             parts[mode] = _quantum(mode, kernel, split, encode, settings)
         shared = {
             "dataset": dataset,
             "features": split.feature_names,
             "classes": split.class_names,
             "feature_map": _describe(settings.feature_map, len(split.feature_names)),
-            "scaled": is_scaled,
+            "scaled": encode is not np.asarray,
             "bandwidth": bandwidth,
             "tuned": settings.tune,
         }
         store_parts(folders, Manifest(STUDY, shared, settings.seed, split.hash()), parts)
         del parts  # the analysis reads what was stored
         return write_analysis(folders)
+
+
+def dry_run(split: Split, settings: Settings) -> DryRun:
+    """What `run` would cost on the device. Nothing is sent or written."""
+    _, encode = _scaling(split, settings)
+    train, test = encode(split.X_train), encode(split.X_test)
+    kernel = _device_kernel(settings, _bandwidth(train, split.y_train, settings))
+    return kernel.dry_run(test, train, with_gram=True)
+
+
+def _scaling(split: Split, settings: Settings) -> tuple[StandardScaler, Encoder]:
+    """The baseline's scaler, and what the quantum kernels are given."""
+    scaler = StandardScaler(with_mean=settings.scale, with_std=settings.scale).fit(split.X_train)
+    is_scaled = settings.scale and not settings.feature_map.normalises_rows
+    return scaler, scaler.transform if is_scaled else np.asarray
+
+
+def _device_kernel(settings: Settings, bandwidth: float) -> FidelityKernel:
+    return FidelityKernel(
+        settings.feature_map,
+        bandwidth=bandwidth,
+        device=settings.device,
+        shots=settings.shots,
+        random_state=settings.seed,
+    )
 
 
 def _checked_kernels(split: Split, settings: Settings) -> dict[str, FidelityKernel]:
@@ -90,7 +124,7 @@ def _checked_kernels(split: Split, settings: Settings) -> dict[str, FidelityKern
     kernels = {}
     for mode in settings.modes:
         kernels[mode] = FidelityKernel(settings.feature_map, random_state=settings.seed)
-        if check_choice("mode", mode, MODES) == "noisy":
+        if check_choice("mode", mode, SIMULATED_MODES) == "noisy":
             kernels[mode].set_params(noise=settings.noise, shots=settings.shots)
         kernels[mode].fit(split.X_train)
     return kernels
@@ -139,8 +173,8 @@ def _quantum(
     mode: str, kernel: FidelityKernel, split: Split, encode: Encoder, settings: Settings
 ) -> Part:
     rows = encode(split.X_train)
-    estimate = kernel.estimate(rows)
-    train, test = estimate.values, kernel(encode(split.X_test), rows)
+    estimate, on_test = kernel.estimate(rows), kernel.estimate(encode(split.X_test), rows)
+    train, test = estimate.values, on_test.values
     files: dict[str, Content] = {}
     check = verify_kernel(train)
     repair = repair_psd(train, settings.psd_epsilon) if settings.psd_project else None
@@ -162,10 +196,18 @@ def _quantum(
         f"test_kernel_{mode}.npy": test,
         f"metrics_{mode}.json": metrics,
     }
-    if (points := boundary_grid(split.X_train, split.X_test)) is not None:
+    job_ids = []
+    if on_test.measurement is not None:  # a boundary would take 10,000 circuits a training row
+        metrics["test_block"] = on_test.measurement.describe()
+        own_settings["backend"] = metrics["backend"]
+        job_ids = metrics["job_ids"] + metrics["test_block"]["job_ids"]
+        files[f"train_counts_{mode}.json"] = estimate.counts_record()
+        files[f"test_counts_{mode}.json"] = on_test.counts_record()
+    elif (points := boundary_grid(split.X_train, split.X_test)) is not None:
         block = kernel(encode(points), rows)
         files[f"boundary_{mode}.npy"] = model.predict(repair.carry_over(block) if repair else block)
-    return Part(own_settings | {"psd_epsilon": settings.psd_epsilon if repair else None}, files)
+    own_settings["psd_epsilon"] = settings.psd_epsilon if repair else None
+    return Part(own_settings, files, job_ids)
 
 
 def _metrics(split: Split, on_train: np.ndarray, on_test: np.ndarray) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from qkernel.reporting.style import PALETTE, render_png
-from qkernel.studies.noise_impact.results import GRID_SIDE, MODES, TITLES, Results, boundary_grid
+from qkernel.studies.noise_impact.results import GRID_SIDE, TITLES, Results, boundary_grid
 
 _MOST_ROWS = 300
 
@@ -18,13 +18,16 @@ def draw_plots(results: Results) -> dict[str, bytes]:
     for mode in results.modes:
         draw = partial(_matrices, results, mode)
         plots[f"kernel_matrices_{mode}.png"] = render_png(draw, (10, 4.6))
-    if results.modes == list(MODES):
-        ideal, noisy = (_shown(results, mode, "train", raw=True) for mode in MODES)
-        plots["kernel_error_heatmap.png"] = render_png(partial(_errors, noisy - ideal), (6, 5))
-        plots["noise_impact_comparison.png"] = render_png(partial(_impact, ideal, noisy), (10, 4))
-    if "boundary_rbf.npy" in results.manifest.files:
-        size = (3.9 * len(results.metrics), 4.3)
-        plots["decision_boundary.png"] = render_png(partial(_boundaries, results), size)
+    for mode in results.imperfect_modes:
+        ideal, noisy = (_shown(results, name, "train", raw=True) for name in ("ideal", mode))
+        suffix, title = "" if mode == "noisy" else f"_{mode}", TITLES[mode]
+        draw = partial(_errors, noisy - ideal, title)
+        plots[f"kernel_error_heatmap{suffix}.png"] = render_png(draw, (6, 5))
+        draw = partial(_impact, ideal, noisy, title)
+        plots[f"noise_impact_comparison{suffix}.png"] = render_png(draw, (10, 4))
+    if drawn := [m for m in results.metrics if f"boundary_{m}.npy" in results.manifest.files]:
+        draw = partial(_boundaries, results, drawn)
+        plots["decision_boundary.png"] = render_png(draw, (3.9 * len(drawn), 4.3))
     return plots
 
 
@@ -66,39 +69,40 @@ def _matrices(results: Results, mode: str, figure: Figure) -> None:
     figure.suptitle(f"{TITLES[mode]} kernel{repaired}")
 
 
-def _errors(errors: np.ndarray, figure: Figure) -> None:
+def _errors(errors: np.ndarray, title: str, figure: Figure) -> None:
     axes, limit = figure.subplots(), np.abs(errors).max() or 1
     image = axes.imshow(errors, cmap="RdBu_r", vmin=-limit, vmax=limit)
     label = "Training rows, by class"
     axes.set(title="Error from noise, before any repair", xlabel=label, ylabel=label)
     axes.set(xticks=[], yticks=[])
-    figure.colorbar(image, label="Noisy − ideal")
+    figure.colorbar(image, label=f"{title} − ideal")
 
 
-def _impact(ideal: np.ndarray, noisy: np.ndarray, figure: Figure) -> None:
+def _impact(ideal: np.ndarray, noisy: np.ndarray, title: str, figure: Figure) -> None:
     entries, spread = figure.subplots(1, 2)
     upper = np.triu_indices(len(ideal), 1)
     entries.plot(ideal[upper], noisy[upper], ".", ms=2, alpha=0.4, color=PALETTE[1])
     entries.axline((0, 0), slope=1, color="black", linewidth=0.8, label="No change")
-    entries.set(title="Off-diagonal training entries", xlabel="Ideal", ylabel="Noisy")
+    entries.set(title="Off-diagonal training entries", xlabel="Ideal", ylabel=title)
     entries.set(xlim=(0, 1), ylim=(0, 1))
     entries.legend(loc="upper left")
-    for mode, matrix, colour in zip(MODES, (ideal, noisy), PALETTE, strict=False):
+    for label, matrix, colour in zip(("Ideal", title), (ideal, noisy), PALETTE, strict=False):
         counts, edges = np.histogram(matrix[upper], 40, (0, 1))
-        spread.stairs(counts / counts.sum(), edges, color=colour, label=TITLES[mode], linewidth=1.5)
+        spread.stairs(counts / counts.sum(), edges, color=colour, label=label, linewidth=1.5)
     spread.set(title="Their distribution", xlabel="k(x, y)", ylabel="Share of entries")
     spread.legend()
 
 
-def _boundaries(results: Results, figure: Figure) -> None:
+def _boundaries(results: Results, models: list[str], figure: Figure) -> None:
     split, settings = results.split, results.manifest.settings
     points = boundary_grid(split["X_train"], split["X_test"])
     assert points is not None
     x, y = points.T.reshape(2, GRID_SIDE, GRID_SIDE)
     colours = np.resize(PALETTE, len(settings["classes"]))
     regions = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5}
-    panels = figure.subplots(1, len(results.metrics), sharex=True, sharey=True)
-    for axes, (name, metrics) in zip(panels, results.metrics.items(), strict=True):
+    panels = figure.subplots(1, len(models), sharex=True, sharey=True)
+    for axes, name in zip(panels, models, strict=True):
+        metrics = results.metrics[name]
         classes = np.load(results.folder / f"boundary_{name}.npy").reshape(x.shape)
         axes.imshow(
             classes,

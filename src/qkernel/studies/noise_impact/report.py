@@ -3,8 +3,10 @@
 from pathlib import PurePosixPath
 from typing import Any
 
+from qkernel.devices.request import describe_run
+from qkernel.noise.source import describe_noise
 from qkernel.reporting.markdown import Rows, document, markdown_table
-from qkernel.studies.noise_impact.results import MODES, TITLES
+from qkernel.studies.noise_impact.results import MEASURED_MODES, MODES, TITLES
 
 _IMPACT_FIGURES = {
     "mean_absolute_difference": "Mean absolute error",
@@ -26,7 +28,7 @@ def write_report(analysis: dict[str, Any], plot_links: list[str]) -> str:
         "The interval is Wilson's, and F1 is the mean over the classes. All figures are from one "
         "split. Models are compared by McNemar's exact test on the same test rows:",
         "\n".join(f"- {line}" for line in comparison_lines(analysis)),
-        *_impact_section(analysis["noise_impact"]),
+        *_impact_section(analysis),
         "## Spectrum of the training matrix",
         markdown_table(_spectrum_rows(models)),
         "## Plots",
@@ -84,18 +86,31 @@ def _setup_rows(analysis: dict[str, Any]) -> Rows:
         ["Tuning", "cross-validated on the training rows" if settings["tuned"] else "none"],
         ["Seed", str(settings["seed"])],
     ]
-    if noisy := models.get("noisy"):
-        shots = f"{noisy['shots']} shots" if noisy["shots"] else "exact probabilities"
-        circuit = f"{noisy['qubits']} qubits, {noisy['two_qubit_gates']} two-qubit gates"
-        rows.append(["Simulated noise", f"{noisy['noise']['name']}, {shots}"])
-        rows.append(["Circuit per entry", circuit])
+    for mode in (mode for mode in MODES[1:] if mode in models):
+        metrics = models[mode]
+        shots = f"{metrics['shots']} shots" if metrics["shots"] else "exact probabilities"
+        circuit = f"{metrics['qubits']} qubits, {metrics['two_qubit_gates']} two-qubit gates"
+        rows.append([TITLES[mode], f"{origin(mode, metrics)}. Each entry: {circuit}, {shots}"])
     return rows
 
 
-def _impact_section(impact: dict[str, Any] | None) -> list[str]:
-    if impact is None:
+def origin(mode: str, metrics: dict[str, Any]) -> str:
+    if mode in MEASURED_MODES:
+        return describe_run(metrics, metrics["test_block"])
+    return f"Simulated with {describe_noise(metrics['noise'])}"
+
+
+def impacts(analysis: dict[str, Any]) -> dict[str, Any]:
+    noisy = {"noisy": analysis["noise_impact"]} if analysis["noise_impact"] else {}
+    return noisy | analysis["device_impact"]
+
+
+def _impact_section(analysis: dict[str, Any]) -> list[str]:
+    columns: dict[str, Any] = {}
+    for mode, impact in impacts(analysis).items():
+        columns |= {TITLES[mode]: impact, f"{TITLES[mode]}, after PSD repair": impact["after_psd"]}
+    if not columns:
         return []
-    columns = {"Noisy": impact, "After PSD repair": impact["after_psd"]}
     shown = {title: figures for title, figures in columns.items() if figures}
     rows = [
         [label, *(f"{figures[key]:.4f}" for figures in shown.values())]

@@ -13,8 +13,10 @@ from qkernel.reporting.store import intact_manifest
 from qkernel.storage import read_json
 
 STUDY = "noise_impact"
-MODES = ("ideal", "noisy")
-TITLES = {"ideal": "Ideal", "noisy": "Noisy", "rbf": "Classical RBF"}
+SIMULATED_MODES = ("ideal", "noisy")
+MEASURED_MODES = ("device", "hardware")
+MODES = SIMULATED_MODES + MEASURED_MODES
+TITLES = {mode: mode.capitalize() for mode in MODES} | {"rbf": "Classical RBF"}
 GRID_SIDE = 100
 
 
@@ -29,6 +31,11 @@ class Results:
     @property
     def modes(self) -> list[str]:
         return [mode for mode in MODES if mode in self.metrics]
+
+    @property
+    def imperfect_modes(self) -> list[str]:
+        """Those that can be set against the ideal kernel."""
+        return self.modes[1:] if "ideal" in self.modes else []
 
     def kernel(self, mode: str, block: str = "train", *, raw: bool = False) -> np.ndarray:
         """The matrix that the classifier used or, if `raw`, the one before PSD repair."""

@@ -1,0 +1,108 @@
+"""The flags for running on a backend, and what a dry run prints."""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qkernel.cli.output import Output
+from qkernel.reporting.markdown import text_table
+
+if TYPE_CHECKING:
+    from qkernel.devices.cost import Cost
+    from qkernel.devices.device import Device
+    from qkernel.kernels.measured import DryRun
+
+_DEVICE_FLAGS = (
+    "optimization_level",
+    "layout",
+    "twirling",
+    "dynamical_decoupling",
+    "max_qpu_seconds",
+    "journal",
+    "reuse",
+    "instance",
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("running circuits")
+    add = group.add_argument
+    add("--backend", metavar="NAME", help="such as ibm_fez, least_busy, fake_fez or aer")
+    add("--dry-run", action="store_true", help="show the cost; needs no account, sends nothing")
+    add("--max-qpu-seconds", type=float, metavar="S", help="default: 300; none on a simulator")
+    add("--reuse", action="store_true", default=None, help="take counts from finished runs too")
+    add("--journal", type=Path, metavar="FILE", help="default for IBM: in your data folder")
+    add("--instance", metavar="NAME", help="an IBM instance; a paid one is used only when named")
+    add("--optimization-level", type=int, choices=range(4), help="default: 2")
+    add("--layout", type=_qubits, metavar="Q,Q", help="physical qubits (default: the best)")
+    add("--twirling", action="store_true", default=None, help="twirl gates and measurements")
+    add("--dynamical-decoupling", choices=["XX", "XpXm", "XY4"], help="default: none")
+
+
+@contextmanager
+def device(
+    arguments: Namespace, *, without_backend: tuple[str, ...] = ()
+) -> Iterator[Device | None]:
+    """The run is finished only once the command has stored its results.
+
+    Args:
+        without_backend: The flags that the command can also use by themselves.
+    """
+    given = {flag: value for flag in _DEVICE_FLAGS if (value := vars(arguments)[flag]) is not None}
+    if arguments.backend is None:
+        allowed = {*without_backend, *(["instance"] if arguments.live_calibration else [])}
+        for flag in [*(["dry_run"] if arguments.dry_run else []), *given]:
+            if flag not in allowed:
+                raise ValueError(f"--{flag.replace('_', '-')} needs --backend NAME")
+        yield None
+        return
+
+    from qkernel.devices.device import Device
+
+    with Device(arguments.backend, **given) as chosen:
+        yield chosen.connect() if arguments.live_calibration else chosen
+
+
+def require_shots(arguments: Namespace) -> None:
+    if arguments.backend and arguments.shots is None:
+        raise ValueError("a backend can only sample; give --shots a number")
+
+
+def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]) -> Output:
+    known = f" ({cost.known_circuits:,} more are in the journal)" if cost.known_circuits else ""
+    budget = "none" if cost.budget_seconds is None else f"{cost.budget_seconds:g} s"
+    rows = {
+        "Backend": f"{cost.backend} ({cost.calibration})",
+        "Circuits": f"{cost.circuits:,}{known}",
+        "Qubits": ", ".join(map(str, cost.layout)),
+        "Depth": f"{cost.depth:,}",
+        "Two-qubit gates": f"{cost.two_qubit_gates:,}",
+        "Executions": f"{cost.executions:,} ({cost.shots:,} shots each)",
+        "Jobs": str(cost.jobs),
+        "QPU seconds": f"about {math.ceil(cost.qpu_seconds):,} (budget: {budget})",
+    }
+    lines = [text_table(list((rows | predictions).items())), "", "Nothing was sent."]
+    if not cost.within_budget:
+        lines.append(f"This run would be refused: {cost.refusal()}.")
+    derived = {"executions": cost.executions, "within_budget": cost.within_budget}
+    return Output("\n".join(lines), asdict(cost) | derived | data)
+
+
+def kernel_dry_run_output(dry_run: DryRun) -> Output:
+    basis = "simulated" if dry_run.is_simulated else "the chance that no error occurs"
+    prediction = {"Predicted k(x,x)": f"{dry_run.predicted_diagonal:.3f} ({basis})"}
+    data = {"predicted_diagonal": dry_run.predicted_diagonal}
+    return dry_run_output(dry_run.cost, prediction, data)
+
+
+def _qubits(text: str) -> list[int]:
+    try:
+        return [int(qubit) for qubit in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"must be qubit numbers such as 3,4,5, got {text!r}") from None

@@ -1,0 +1,1 @@
+"""The only place that submits circuits: backends, the journal and the budget."""

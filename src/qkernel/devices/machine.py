@@ -1,0 +1,130 @@
+"""A backend, what kind it is, and its calibration at one moment."""
+
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache, cached_property
+from typing import Any
+
+from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
+from qiskit.transpiler import Target
+
+from qkernel.devices.account import LEAST_BUSY, ask
+from qkernel.feature_maps.base import placed_instructions
+from qkernel.noise.backends import Calibration, fake_backend, is_ibm_backend, working_target
+from qkernel.noise.resolve import resolve_noise
+from qkernel.noise.source import NoiseSource
+
+
+class Kind(StrEnum):
+    IBM = "ibm"
+    SIMULATOR = "simulator"
+    """Aer, or a backend that only stands for Aer with its calibration."""
+    OTHER = "other"
+
+
+class IBMName(str):
+    """Takes the place of an IBM backend in a pickle. It is never read as a simulator's name."""
+
+
+def kind_of(backend: BackendV2 | str) -> Kind:
+    if isinstance(backend, str):
+        if isinstance(backend, IBMName) or backend == LEAST_BUSY or backend.startswith("ibm_"):
+            return Kind.IBM
+        if backend == "aer" or backend.startswith("fake_"):
+            return Kind.SIMULATOR
+    if not isinstance(backend, BackendV2):
+        raise ValueError(
+            "backend must be a Qiskit backend or a name: an IBM device such as 'ibm_fez', "
+            f"'least_busy', a fake backend such as 'fake_fez', or 'aer'; got {backend!r}"
+        )
+    if is_ibm_backend(backend):
+        return Kind.IBM
+
+    from qiskit.providers.fake_provider import GenericBackendV2
+    from qiskit_aer import AerSimulator
+    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+    simulating = (AerSimulator.run, FakeBackendV2.run, GenericBackendV2.run)
+    return Kind.SIMULATOR if type(backend).run in simulating else Kind.OTHER
+
+
+@dataclass(frozen=True)
+class Machine:
+    backend: BackendV2
+    kind: Kind
+    calibration: Calibration
+    stands_for: str | None = None
+    """In a dry run, the IBM device whose packaged snapshot this is."""
+    read_at: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, backend: BackendV2) -> "Machine":
+        if (kind := kind_of(backend)) == Kind.IBM:
+            ask(backend.service, "reading the calibration", lambda: backend.properties(True))
+        return cls(backend, kind, Calibration.of(backend))
+
+    @property
+    def name(self) -> str:
+        return self.stands_for or self.backend.name
+
+    @property
+    def target(self) -> Target:
+        return self.calibration.target
+
+    @cached_property
+    def source(self) -> NoiseSource:
+        return resolve_noise(self.calibration if self.kind == Kind.IBM else self.backend)
+
+    @property
+    def identity(self) -> str:
+        """What makes counts interchangeable. Aer's and generic backends' names do not tell."""
+        is_named = self.kind != Kind.SIMULATOR or self.calibration.date
+        kind = Kind.IBM if self.stands_for else self.kind
+        return f"{kind} {self.name if is_named else self.source.key}"
+
+    @property
+    def is_simulated(self) -> bool:
+        if self.kind == Kind.IBM:
+            return bool(self.backend.is_mock or self._configured("simulator"))
+        return self.kind == Kind.SIMULATOR
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.kind == Kind.IBM and not self.is_simulated
+
+    @cached_property
+    def repetition_delay(self) -> float:
+        return self._configured("default_rep_delay") or 250e-6
+
+    def _configured(self, name: str) -> Any:
+        configuration = getattr(self.backend, "configuration", None)
+        return configuration and getattr(configuration(), name, None)
+
+    def describe_calibration(self) -> str:
+        if (date := self.calibration.date) is None:
+            return "the backend's own figures"
+        if self.kind == Kind.IBM:
+            return f"live calibration of {date:%Y-%m-%d %H:%M %Z}"
+        return f"packaged snapshot {self.backend.name} of {date:%Y-%m-%d}"
+
+    def fault_in(self, circuit: QuantumCircuit) -> str | None:
+        """Why the circuit cannot run. IBM's sampler checks none of this, nor does a simulator."""
+        target = working_target(self.target)
+        for name, qubits in placed_instructions(circuit):
+            if not target.instruction_supported(name, qubits):
+                return f"there is no working {name} on qubits {list(qubits)}"
+        try:
+            if self.kind == Kind.IBM:
+                self.backend.check_faulty(circuit)
+        except ValueError as error:
+            return f"it uses {str(error).rpartition(' operating on ')[2]}"
+        return None
+
+
+@cache
+def local_machine(name: str) -> Machine:
+    from qiskit_aer import AerSimulator
+
+    return Machine.of(AerSimulator() if name == "aer" else fake_backend(name))

@@ -1,0 +1,87 @@
+"""Kernel entries as measured circuits."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from qkernel.devices.cost import Cost
+from qkernel.devices.request import Request
+from qkernel.engines.fidelity import compile_engine, probabilities
+from qkernel.engines.gates import require_only_gates
+from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.feature_maps import FeatureMap
+from qkernel.feature_maps.base import active_qubits, placed_instructions
+from qkernel.noise.halves import transpile_halves
+from qkernel.noise.source import NoiseSource
+from qkernel.storage import content_hash
+
+DEFAULT_SHOTS = 1024
+_BYTES_PER_PAIR = 100
+_MOST_QUBITS_SIMULATED, _ROWS_SIMULATED = 8, 16
+
+
+@dataclass(frozen=True)
+class DryRun:
+    cost: Cost
+    predicted_diagonal: float
+    """The mean k(x, x) that the calibration predicts; 1 on a perfect device."""
+    is_simulated: bool
+    """If not, the circuit is too wide, and the prediction is the chance that no error occurs."""
+
+
+def pair_request(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None) -> Request:
+    """The entries of a block in row order or, without `Y`, those of a Gram matrix with i ≤ j."""
+    count = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
+    if (needed := _BYTES_PER_PAIR * count) > SURELY_AVAILABLE:
+        require_memory(needed, available_memory(), f"listing {count:,} circuits", "use fewer rows")
+    if Y is None:
+        rows, picks = feature_map.parameter_values(X), np.transpose(np.triu_indices(len(X)))
+    else:
+        rows = np.vstack([feature_map.parameter_values(X), feature_map.parameter_values(Y)])
+        picks = np.indices((len(X), len(Y))).reshape(2, -1).T + np.array([0, len(X)])
+    key = content_hash("fidelity", feature_map.circuit_hash(X.shape[1]))
+    return Request(key, partial(_pair_circuit, feature_map, X.shape[1]), rows, picks)
+
+
+def entry_numbers(n_rows: int, n_columns: int | None) -> np.ndarray:
+    """Where each element of the matrix is in its `pair_request`."""
+    if n_columns is not None:
+        return np.arange(n_rows * n_columns).reshape(n_rows, n_columns)
+    numbers, (i, j) = np.empty((n_rows, n_rows), int), np.triu_indices(n_rows)
+    numbers[i, j] = numbers[j, i] = np.arange(len(i))
+    return numbers
+
+
+def _pair_circuit(feature_map: FeatureMap, n_features: int, source: NoiseSource) -> QuantumCircuit:
+    circuit = feature_map.build(n_features)
+    require_only_gates(circuit)
+    return transpile_halves(circuit, source).joined()
+
+
+def predict_diagonal(
+    feature_map: FeatureMap, X: np.ndarray, source: NoiseSource
+) -> tuple[float, bool]:
+    """The mean k(x, x) under the noise, and whether it was simulated."""
+    circuit = _pair_circuit(feature_map, X.shape[1], source)
+    no_error = _chance_of_no_error(circuit, source)
+    if no_error == 1 or len(active_qubits(circuit)) > _MOST_QUBITS_SIMULATED:
+        return no_error, no_error == 1
+    sample = X[:: math.ceil(len(X) / _ROWS_SIMULATED)]
+    engine = compile_engine(feature_map, X.shape[1], source)
+    gram = probabilities(engine, feature_map, sample, None, n_threads=1)
+    return float(gram.diagonal().mean()), True
+
+
+def _chance_of_no_error(circuit: QuantumCircuit, source: NoiseSource) -> float:
+    """The product of the gates' process fidelities and the chances of reading 0 as 0."""
+    chance = 1.0
+    for (name, qubits), count in Counter(placed_instructions(circuit)).items():
+        if name == "measure":
+            chance *= source.zero_effect(qubits[0])[[0, 3]].sum()
+        elif (noise := source.gate_noise(name, qubits)) is not None:
+            chance *= (np.trace(noise) / len(noise)) ** count
+    return float(chance)

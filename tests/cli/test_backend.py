@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ibm_stand_in import KEY
+from oracles import assert_close
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
+
+RUN = "run --data t.csv --target y --feature-map angle --shots 200 --json"
+
+
+@pytest.fixture
+def qke(qke):
+    rows = np.random.default_rng(0).normal(size=(10, 2)) + np.arange(10)[:, None] % 2
+    lines = [f"{a},{b},{i % 2}\n" for i, (a, b) in enumerate(rows)]
+    Path("t.csv").write_text("a,b,y\n" + "".join(lines))
+    return qke
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_hardware_run_is_resumed_stored_and_reused(qke, ibm):
+    def drop(_):
+        raise RequestsApiError("Connection aborted")
+
+    ibm.hooks["poll"] = drop
+    cut = qke(f"{RUN} --backend ibm_manila --quiet")
+    assert (cut.status, cut.err.count("\n")) == (1, 1)
+    assert "repeat the run" in cut.err
+    ibm.hooks.clear()
+    waiting = qke(f"{RUN} --backend ibm_manila --dry-run").json
+    assert (waiting["circuits"], waiting["known_circuits"]) == (0, 49)
+
+    analysis = qke(f"{RUN} --backend ibm_manila --noise-from-backend ibm_manila").json
+    ibm.assert_paid_once(28 + 21)
+    assert list(analysis["models"]) == ["ideal", "noisy", "hardware", "rbf"]
+    assert analysis["device_impact"]["hardware"]["against_noisy"]["rms_difference"] < 0.08
+    assert read("results/MANIFEST.json")["job_ids"] == ["job000"]
+    assert Path("plots/kernel_matrices_hardware.png").exists()
+    matrix = np.load("results/test_kernel_hardware.npy")
+    for entry in read("results/test_counts_hardware.json")["entries"]:
+        assert_close(entry["counts"].get("00", 0) / 200, matrix[entry["row"], entry["column"]])
+    assert qke("verify results").status == 0
+    assert not any(KEY.encode() in p.read_bytes() for p in Path().rglob("*") if p.is_file())
+
+    fresh = qke(f"{RUN} --backend ibm_manila --dry-run").json
+    assert fresh["circuits"] == fresh["reusable_circuits"] == 49
+    again = qke(f"{RUN.removesuffix(' --json')} --backend ibm_manila --reuse --mode ideal")
+    assert "Measured on ibm_manila" in again.out
+    assert "49 entries are from an earlier run, up to" in again.out
+    assert len(ibm.jobs) == 1
+
+
+def test_fake_backend_is_never_called_hardware(qke):
+    analysis = qke(f"{RUN} --backend fake_manila --mode ideal --psd-project").json
+    assert list(analysis["models"]) == ["ideal", "device", "rbf"]
+    assert Path("results/train_kernel_device_raw.npy").exists()
+    assert not list(Path().rglob("*hardware*"))
+    assert "Simulated as fake\\_manila" in Path("docs/analysis_report.md").read_text()
+    assert "device" in qke(f"{RUN} --mode noisy").json["models"]  # modes add up
+
+
+def test_dry_run_of_the_default(qke):
+    finished = qke("run --backend ibm_fez --dry-run")
+    assert finished.status == 0
+    for text in ["packaged snapshot", "4,585", "4,695,040", "1,646", "k(x,x)  0.9", "refused"]:
+        assert text in finished.out
+    assert list(Path().iterdir()) == [Path("t.csv")]
+
+
+def test_over_budget_leaves_nothing(qke, ibm):
+    qke("run --backend ibm_manila").assert_mistake("at most 185 shots")
+    assert not ibm.jobs
+    assert list(Path().iterdir()) == [Path("t.csv")]
+
+
+def test_snapshot_and_live_calibration(qke, ibm):
+    def spoil(properties):
+        for figure in (figure for qubit in properties["qubits"] for figure in qubit):
+            if figure["name"] == "readout_error":
+                figure["value"] = 0.3
+
+    ibm.recalibrate = spoil
+    line = "kernel t.csv --target y --noise-from-backend ibm_manila"
+    assert "fake_manila as calibrated on 2024-05-27" in qke(f"{line} -o old.npy").out
+    assert "with ibm_manila" in qke(f"{line} -o new.npy --live-calibration").out
+    assert np.load("new.npy")[0, 0] < 0.5 < np.load("old.npy")[0, 0]
+    assert not ibm.jobs
+
+
+def test_kernel_command(qke, ibm):
+    line = "kernel t.csv --target y -o K.npy --backend ibm_manila --layout 3,4 --json"
+    assert qke(line).json["layout"] == [3, 4]
+    assert len(read("K_counts.json")["entries"]) == 55
+    ibm.assert_paid_once(55)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--backend ibm_fez", "--backend fake_fez"),
+        ("--backend fez", "backend must be"),
+        ("--backend ibm_future --dry-run", "--live-calibration"),
+        ("--backend aer --shots exact", "can only sample"),
+        ("--backend aer --layout a", "--layout"),
+        ("--backend aer --max-qpu-seconds 1", "the budget is 1"),
+        ("--dry-run", "--dry-run needs --backend"),
+        ("--reuse", "--reuse needs --backend"),
+        ("--live-calibration", "needs --noise-from-backend"),
+        ("--noise ibm_fez --live-calibration", "no IBM Quantum account"),
+    ],
+)
+def test_mistakes(qke, flags, cause):
+    qke(f"run {flags}").assert_mistake(cause)
+    assert list(Path().iterdir()) == [Path("t.csv")]

@@ -1,0 +1,314 @@
+"""Nothing is paid for twice, whatever goes wrong. All of it runs through IBM's real client."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ibm_stand_in import ENDINGS, PAID
+from oracles import assert_close, random_rows
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
+
+from qkernel import AngleMap, BudgetError, Device, DeviceError, FidelityKernel, QuantumSVC
+from qkernel.devices import cost
+
+X, SHOTS = random_rows(5, 2), 400
+
+
+def measure(rows=X, columns=None, backend="ibm_manila", shots=SHOTS, **options):
+    with Device(backend, **options) as device:
+        return FidelityKernel(AngleMap(), device=device, shots=shots).estimate(rows, columns)
+
+
+def assert_complete(ibm, rows=X):
+    estimate = measure(rows)
+    ibm.assert_paid_once(len(rows) * (len(rows) + 1) // 2)
+    # Five standard errors; a mixed-up entry would be off by several times as much.
+    assert_close(estimate.values, FidelityKernel(AngleMap(), noise="ibm_manila")(rows), 0.125)
+    return estimate
+
+
+def raising(error, at):
+    def hook(number):
+        if number == at:
+            raise error
+
+    return hook
+
+
+@pytest.fixture
+def three_jobs(monkeypatch):
+    monkeypatch.setattr(cost, "MOST_EXECUTIONS", 5 * SHOTS)
+
+
+def interrupt(ibm, event, at=0, rows=X, **options):
+    ibm.hooks = {event: raising(KeyboardInterrupt, at)}
+    with pytest.raises(KeyboardInterrupt):
+        measure(rows, **options)
+    ibm.hooks = {}
+
+
+SCRIPT = """
+import os, signal, sys
+import ibm_stand_in, pytest, pytest_socket
+from oracles import random_rows
+from qkernel import AngleMap, Device, FidelityKernel
+from qkernel.devices import cost
+
+pytest_socket.disable_socket(allow_unix_socket=True)
+folder, event = sys.argv[1:]
+ibm = ibm_stand_in.install(folder, pytest.MonkeyPatch())
+ibm.hooks[event] = lambda number: number == 1 and os.kill(os.getpid(), signal.SIGKILL)
+cost.MOST_EXECUTIONS = 2000
+FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=400)(random_rows(5, 2))
+if event == "killed afterwards":
+    os.kill(os.getpid(), signal.SIGKILL)
+assert event != "error afterwards"
+"""
+
+
+def run_script(ibm, event):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-c", SCRIPT, str(ibm.folder), event]
+    return subprocess.run(command, env=environment, capture_output=True, check=False).returncode
+
+
+@pytest.mark.parametrize(
+    ("event", "jobs_left_behind"),
+    [("submit", 1), ("accepted", 2), ("results", 3), ("killed afterwards", 3)],
+)
+def test_killed_process(ibm, three_jobs, event, jobs_left_behind):
+    assert run_script(ibm, event) == -signal.SIGKILL
+    assert len(ibm.jobs) == jobs_left_behind
+    assert_complete(ibm)
+    assert len(ibm.jobs) == 3
+
+
+@pytest.mark.parametrize(("event", "status", "jobs"), [("error afterwards", 1, 3), ("none", 0, 6)])
+def test_a_program_finishes_its_run_only_by_ending_well(ibm, three_jobs, event, status, jobs):
+    assert run_script(ibm, event) == status
+    measure()
+    assert len(ibm.jobs) == jobs
+
+
+@pytest.mark.parametrize("event", ["submit", "accepted", "poll", "results"])
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), RequestsApiError("Connection aborted")])
+def test_ctrl_c_and_lost_connection(ibm, three_jobs, event, error):
+    ibm.hooks[event] = raising(error, 1)
+    with pytest.raises((KeyboardInterrupt, DeviceError)):
+        measure()
+    ibm.hooks.clear()
+    assert_complete(ibm)
+    assert len(ibm.jobs) == 3
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_job_that_ends_badly(ibm, three_jobs, ending):
+    ibm.endings[0] = ending
+    cause = {"failed": "Internal error", "cancelled": "was cancelled", "timed out": "ran longer"}
+    with pytest.raises(DeviceError, match=f"job000 on ibm_manila.*{cause[ending]}"):
+        measure()
+    ibm.hooks["results"] = lambda number: number in (1, 2) and pytest.fail("counts were not kept")
+    assert set(assert_complete(ibm).provenance["job_ids"]) == {"job001", "job002", "job003"}
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_job_that_was_lost_while_we_were_away(ibm, is_deleted):
+    ibm.endings[0] = "failed"
+    interrupt(ibm, "poll")
+    if is_deleted:
+        (ibm.folder / "job000.json").rename(ibm.folder / "job00.json")
+    assert_complete(ibm)
+
+
+def test_rate_limit_reply(ibm):
+    def refuse_twice(_):
+        if ibm.slept < 40:
+            raise RequestsApiError("429 Client Error", 429)
+
+    ibm.hooks["submit"] = refuse_twice
+    assert_complete(ibm)
+
+
+def test_endless_rate_limit_is_an_error_and_costs_nothing(ibm):
+    ibm.hooks["submit"] = raising(RequestsApiError("429 Client Error", 429), 0)
+    with pytest.raises(DeviceError, match="429"):
+        measure()
+    ibm.hooks.clear()
+    assert_complete(ibm)
+
+
+def test_five_jobs_a_minute(ibm, monkeypatch):
+    monkeypatch.setattr(cost, "MOST_EXECUTIONS", 2 * SHOTS)
+    assert_complete(ibm)
+    times = np.array([job["accepted_at"] for job in ibm.jobs])
+    assert len(times) == 8
+    assert (times[5:] - times[:-5] >= 60).all()
+
+
+def test_twin_from_the_clients_own_retry_is_cancelled(ibm):
+    ibm.hooks["accepted"] = lambda _: ibm.save(ibm.jobs[0] | {"id": "twin"})
+    assert_complete(ibm)
+
+
+def test_finished_run_is_used_again_only_on_request(ibm, caplog):
+    measure()
+    second = measure()
+    assert set(ibm.paid_pairs().values()) == {2}
+    assert not second.provenance["jobs"][0]["from_earlier_run"]
+
+    grown = measure(np.vstack([random_rows(2, 2, seed=1), X[::-1]]), reuse=True)
+    assert ibm.paid_pairs().total() == 2 * 15 + 13
+    assert_close(grown.values[2:, 2:], second.values[::-1, ::-1], 0)
+    assert [job["from_earlier_run"] for job in grown.provenance["jobs"]] == [True, False]
+    assert "reusing 1 job(s) of an earlier run, sent up to" in caplog.text
+
+
+def test_resumed_run_finishes_the_interrupted_one(ibm):
+    interrupt(ibm, "poll")
+    assert_complete(ibm)
+    measure()
+    assert len(ibm.jobs) == 2
+
+
+def test_a_smaller_run_in_between_does_not_finish_it(ibm):
+    interrupt(ibm, "poll")
+    measure(X[:2])
+    assert_complete(ibm)
+
+
+def test_a_living_idle_run_is_not_resumed(ibm):
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=SHOTS)
+    kernel(X)
+    measure()
+    assert len(ibm.jobs) == 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"shots": 200}, {"twirling": True}, {"layout": [3, 4]}, {"backend": "ibm_lima"}],
+    ids=str,
+)
+def test_other_settings_share_no_counts(ibm, change):
+    measure(X[:2])
+    measure(X[:2], reuse=True, **change)
+    assert len(ibm.jobs) == 2
+
+
+def test_a_simulation_never_stands_in_for_hardware(ibm, tmp_path):
+    measure(backend="fake_manila", journal=tmp_path / "j")
+    assert measure(journal=tmp_path / "j", reuse=True).provenance["job_ids"] == ["job000"]
+
+
+def test_shuffled_rows_and_cross_blocks_are_the_same_pairs(ibm):
+    rows, y = random_rows(8, 2), np.arange(8) % 2
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=SHOTS)
+    for seed in range(4):  # each order gives the scaler other last bits
+        order = np.random.default_rng(seed).permutation(8)
+        QuantumSVC(kernel).fit(rows[order], y[order]).predict(rows)
+    ibm.assert_paid_once(36)
+
+
+def test_threads_share_their_jobs(ibm):
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila").connect(), shots=SHOTS)
+    ibm.save = lambda job, save=ibm.save: job.get("seen") or save(job | {"seen": True})
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(kernel, [X] * 3)
+    ibm.assert_paid_once(15)
+    assert_close(others, [first] * 2, 0)
+
+
+def spoiling(qubits, **changes):
+    def recalibrate(properties):
+        for qubit in qubits:
+            figures = {figure["name"]: figure for figure in properties["qubits"][qubit]}
+            for name, value in changes.items():
+                figures[name] = figures["T1"] | {"name": name, "unit": "", "value": value}
+            properties["qubits"][qubit] = list(figures.values())
+
+    return recalibrate
+
+
+def test_recalibration_keeps_counts_and_layout(ibm, three_jobs):
+    interrupt(ibm, "submit", 1)
+    layout = measure(X[:1]).provenance["layout"]
+    ibm.recalibrate = spoiling(layout, readout_error=0.3)
+    assert [job["layout"] for job in assert_complete(ibm).provenance["jobs"]] == [layout] * 3
+    assert not set(measure().provenance["layout"]) & set(layout)  # a new run chooses afresh
+
+
+def test_qubit_that_breaks_midway(ibm, three_jobs, caplog):
+    interrupt(ibm, "submit", 1)
+    broken = measure(X[:1]).provenance["layout"][0]
+    ibm.recalibrate = spoiling([broken], operational=0)
+    jobs = {job["id"]: job["layout"] for job in assert_complete(ibm).provenance["jobs"]}
+    assert [broken in jobs[name] for name in sorted(jobs)] == [True, False, False]
+    assert "new layout" in caplog.text
+
+
+def test_least_busy_resumes_where_it_began(ibm):
+    interrupt(ibm, "poll", backend="least_busy")
+    ibm.queue_lengths["ibm_manila"] = 99
+    assert measure(backend="least_busy").provenance["backend"] == "ibm_manila"
+    ibm.assert_paid_once(15)
+    assert measure(backend="least_busy").provenance["backend"] == "ibm_lima"
+
+
+def test_job_in_another_instance_is_not_sent_again(ibm):
+    interrupt(ibm, "accepted", instance="my-premium")
+    with pytest.raises(ValueError, match=f"--instance {PAID}"):
+        measure()
+    measure(instance=PAID)
+    ibm.assert_paid_once(15)
+
+
+def test_resuming_does_not_renew_the_budget(ibm, three_jobs):
+    interrupt(ibm, "submit", 2)  # each job takes 2.7 s
+    with pytest.raises(BudgetError, match=r"5 circuits.*of which 5 are spent"):
+        measure(max_qpu_seconds=8)
+    measure(max_qpu_seconds=8.2)
+    ibm.assert_paid_once(15)
+
+
+def test_journal_is_on_for_ibm_only(ibm):
+    measure(backend="fake_manila")
+    measure(journal=False)
+    assert not list(Path.home().rglob("*.sqlite"))
+    measure()
+    assert len(list(Path.home().rglob("qkernel/journal.sqlite"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [("PRAGMA user_version = 2", "has format 2"), ("PRAGMA application_id = 0", "no qkernel")],
+)
+def test_foreign_database_is_left_alone(tmp_path, statement, message):
+    measure(backend="aer", journal=(path := tmp_path / "journal"))
+    with closing(sqlite3.connect(path)) as db:
+        db.execute(statement)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        measure(backend="aer", journal=path)
+    assert path.read_bytes() == before
+
+
+def test_file_that_is_no_database(tmp_path):
+    (path := tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match=r"cannot use the journal .*table\.csv"):
+        measure(backend="aer", journal=path)
+    assert path.read_text() == "a,b\n1,2\n"
+
+
+def test_journal_of_format_1_opens(tmp_path):
+    """The file was written by `measure(backend="fake_manila")`, and is never regenerated."""
+    path = tmp_path / "journal"
+    path.write_bytes(Path(__file__).with_name("journal_format_1.sqlite").read_bytes())
+    estimate = measure(backend="fake_manila", journal=path, reuse=True)
+    assert [job["from_earlier_run"] for job in estimate.provenance["jobs"]] == [True]
+    assert_close(estimate.values, FidelityKernel(AngleMap(), noise="fake_manila")(X), 0.125)
