@@ -41,15 +41,15 @@ def add_output(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--output-tag",
         metavar="TAG",
-        help="use results_TAG/, plots_TAG/ and docs/analysis_report_TAG.md",
+        help="write to results_TAG/ and plots_TAG/, and tag the report",
     )
     add_output_dir(parser)
 
 
-def folders(arguments: Namespace) -> OutputFolders:
+def folders(arguments: Namespace, study: str | None = None) -> OutputFolders:
     from qkernel.reporting.folders import OutputFolders
 
-    return OutputFolders(arguments.output_dir, arguments.output_tag)
+    return OutputFolders(arguments.output_dir, arguments.output_tag, study)
 
 
 def add_columns(parser: ArgumentParser) -> None:
@@ -77,6 +77,11 @@ def table(arguments: Namespace, path: Path) -> Table:
 
 
 def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) -> None:
+    add_feature_map(parser)
+    add_psd(add_sampling(parser, noise=noise, shots=shots))
+
+
+def add_feature_map(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("feature map")
     choice = group.add_mutually_exclusive_group()
     choice.add_argument("--feature-map", type=str.lower, choices=_MAPS, help="default: zz")
@@ -95,7 +100,8 @@ def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) 
         "--bandwidth", type=_bandwidth, metavar="B", help="encode B times each row; or 'auto'"
     )
 
-    group = add_sampling(parser, noise=noise, shots=shots)
+
+def add_psd(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--psd-project", action="store_true", help="make the Gram matrix positive semidefinite"
     )
@@ -129,14 +135,18 @@ def add_sampling(parser: ArgumentParser, *, noise: str | None, shots: int | None
         metavar="N",
         help=f"samples per circuit, or 'exact' (default: {shots or 'exact; 1024 on a backend'})",
     )
-    group.add_argument(
+    add_seed(group)
+    return group
+
+
+def add_seed(parser: ArgumentParser | _ArgumentGroup) -> None:
+    parser.add_argument(
         "--seed",
         type=_seed,
         default=42,
         metavar="N",
         help="for data, split and shots (default: 42)",
     )
-    return group
 
 
 def feature_map(arguments: Namespace) -> FeatureMap:
@@ -157,13 +167,13 @@ def feature_map(arguments: Namespace) -> FeatureMap:
 def noise(arguments: Namespace) -> Noise | None:
     from qkernel.noise.profile import NoiseProfile
 
-    text = arguments.noise
+    text, flags = arguments.noise, vars(arguments)
     if arguments.live_calibration and (text or "").startswith("ibm_"):
         from qkernel.devices.account import ibm_backend
         from qkernel.devices.machine import Machine
 
-        return Machine.of(ibm_backend(text, arguments.instance)).calibration
-    if arguments.live_calibration and not arguments.dry_run:
+        return Machine.of(ibm_backend(text, flags.get("instance"))).calibration
+    if arguments.live_calibration and not flags.get("dry_run"):
         raise ValueError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
     if text is not None and (Path(text).is_file() or not text.isidentifier()):
         return NoiseProfile.from_json(text)

@@ -47,7 +47,7 @@ def write_analysis(folders: OutputFolders) -> dict[str, Any]:
     if impact:
         files["noise_impact_stats.json"] = impact
     plots = draw_plots(results)
-    links = [f"../{folders.plots.name}/{name}" for name in plots]
+    links = [folders.plot_link(name) for name in plots]
     store_derived(folders, files, plots, write_report(analysis, links))
     return analysis
 

@@ -1,0 +1,51 @@
+"""The one way in which a study stores what it found."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from qkernel.reporting.folders import OutputFolders
+from qkernel.reporting.manifest import Manifest
+from qkernel.reporting.markdown import document, escape
+from qkernel.reporting.store import Part, existing_manifest, store_derived, store_parts
+from qkernel.storage import Content
+
+SUMMARY = "summary.json"
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    png: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    summary: dict[str, Any]
+    """Plain data without NaN. It is stored as summary.json, and `--json` prints it."""
+    report: Sequence[str]
+    """Blocks of Markdown. The plots are added after them."""
+    files: Mapping[str, Content] = field(default_factory=dict)
+    plots: Mapping[str, Plot] = field(default_factory=dict)
+    job_ids: Sequence[str] = ()
+
+
+@contextmanager
+def reserved(folders: OutputFolders) -> Iterator[None]:
+    """Hold a study's folders while it works. Unusable ones stop it before the work."""
+    existing_manifest(folders)
+    with folders.locked():
+        yield
+
+
+def store_findings(folders: OutputFolders, manifest: Manifest, findings: Findings) -> None:
+    """Store within `reserved`. Different findings that were there move to `earlier/`."""
+    part = Part({}, {SUMMARY: findings.summary, **findings.files}, findings.job_ids)
+    figures = [
+        f"![{escape(plot.caption)}]({folders.plot_link(name)})\n\n{escape(plot.caption)}"
+        for name, plot in findings.plots.items()
+    ]
+    report = document(*findings.report, "## Figures" if figures else "", *figures)
+    store_parts(folders, manifest, {manifest.study: part})
+    store_derived(folders, {}, {name: plot.png for name, plot in findings.plots.items()}, report)
