@@ -23,7 +23,8 @@ from qkernel.devices.cost import (
 from qkernel.devices.journal import Batch, Journal
 from qkernel.devices.machine import Machine
 from qkernel.devices.matching import Entries, Found
-from qkernel.devices.request import Request, readout_layout
+from qkernel.devices.request import Request
+from qkernel.feature_maps.base import readout_layout
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 

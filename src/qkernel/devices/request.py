@@ -12,7 +12,12 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.primitives import BitArray
 
-from qkernel.feature_maps.base import active_qubits, circuit_hash, natural_parameters
+from qkernel.feature_maps.base import (
+    active_qubits,
+    circuit_hash,
+    natural_parameters,
+    readout_layout,
+)
 from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
@@ -52,16 +57,6 @@ class Request:
         written = [[circuit.find_bit(bit).index for bit in item.clbits] for item in circuit.data]
         key = content_hash(circuit_hash(renamed), circuit.num_clbits, written)
         return cls(key, partial(transpile_for, renamed), rows, np.arange(len(rows))[:, None])
-
-
-def readout_layout(circuit: QuantumCircuit) -> list[int]:
-    """The measured qubits, in the order of the bits that they are read into."""
-    qubit_of = {
-        circuit.find_bit(item.clbits[0]).index: circuit.find_bit(item.qubits[0]).index
-        for item in circuit.data
-        if item.name == "measure"
-    }
-    return [qubit_of[bit] for bit in sorted(qubit_of)]
 
 
 @dataclass(frozen=True)

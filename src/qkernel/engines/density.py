@@ -4,11 +4,12 @@ The chance of reading all zeros is Tr[E(y) ρ(x)], a dot product: ρ(x) is |0⟩
 forward half, and E(y) is the "all zeros was read" operator sent back through the other.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Instruction, Parameter
 
 from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import Phase, decompose
@@ -31,26 +32,56 @@ _PHASE_PARTS = np.array(
 GateNoise = Callable[[str, tuple[int, ...]], np.ndarray | None]
 
 
+class Channel(Instruction):
+    """A one-qubit channel whose strength is a parameter, for simulation only.
+
+    Its PTM is the product, first to last, of `parts[0] + cos(angle)·parts[1]` for each factor.
+    """
+
+    def __init__(self, factors: Sequence[np.ndarray], angle: Parameter) -> None:
+        super().__init__("channel", 1, 0, [angle])
+        self.factors = factors
+
+
 def compile_states_and_effects(halves: Halves, source: NoiseSource) -> tuple[Program, Program]:
     qubits = halves.qubits
     gate_noise = cache(source.gate_noise)
     readouts = {qubit: source.zero_effect(qubit) for qubit in halves.measured}
-    _check_touched(halves, source, gate_noise, list(readouts.values()))
-
-    def program(start: list[np.ndarray], gates: list[Block]) -> Program:
-        # Programs start from (1, 0, 0, ...), which each qubit's first matrix turns into `start`.
-        first = [fixed_block((i,), np.outer(v, _NOT_MEASURED)) for i, v in enumerate(start)]
-        return assemble(fuse(first + gates, levels=4), halves.parameters, 2 * len(qubits), _bits_of)
-
+    require_noise([halves.forward, halves.backward], halves.measured, source)
     forward = list(_noisy_gates(halves.forward, qubits, gate_noise))
     backward = list(_noisy_gates(halves.backward, qubits, gate_noise))
     return (
-        program([_ZERO_STATE] * len(qubits), forward),
-        program(
+        _program([_ZERO_STATE] * len(qubits), forward, halves.parameters),
+        _program(
             [readouts.get(qubit, _NOT_MEASURED) for qubit in qubits],
             [_transposed(gate) for gate in reversed(backward)],
+            halves.parameters,
         ),
     )
+
+
+def compile_readings(
+    circuit: QuantumCircuit,
+    qubits: list[int],
+    measured: list[int],
+    parameters: Sequence[Parameter],
+    source: NoiseSource | None,
+) -> Program:
+    """A program for the chance of each reading. Bit 2i is what qubit i of `qubits` read."""
+    gates = list(_noisy_gates(circuit, qubits, cache(source.gate_noise) if source else None))
+    for qubit in measured:
+        zero = source.zero_effect(qubit) if source else zero_effect(1, 0)
+        reading = np.vstack([zero, _NOT_MEASURED - zero, np.zeros((2, 4))])
+        gates.append(fixed_block((qubits.index(qubit),), reading))
+    return _program([_ZERO_STATE] * len(qubits), gates, parameters)
+
+
+def _program(
+    start: list[np.ndarray], gates: list[Block], parameters: Sequence[Parameter]
+) -> Program:
+    # Programs start from (1, 0, 0, ...), which each qubit's first matrix turns into `start`.
+    first = [fixed_block((i,), np.outer(v, _NOT_MEASURED)) for i, v in enumerate(start)]
+    return assemble(fuse(first + gates, levels=4), parameters, 2 * len(start), _bits_of)
 
 
 def _bits_of(qubits: tuple[int, ...]) -> list[int]:
@@ -58,19 +89,22 @@ def _bits_of(qubits: tuple[int, ...]) -> list[int]:
 
 
 def _noisy_gates(
-    circuit: QuantumCircuit, qubits: list[int], gate_noise: GateNoise
+    circuit: QuantumCircuit, qubits: list[int], gate_noise: GateNoise | None
 ) -> Iterator[Block]:
     for item in circuit.data:
         if item.is_directive():
             continue
         physical = tuple(circuit.find_bit(qubit).index for qubit in item.qubits)
         simulated = tuple(qubits.index(qubit) for qubit in physical)
+        if isinstance(channel := item.operation, Channel):
+            yield Block(simulated, [Factor(parts, *channel.params) for parts in channel.factors])
+            continue
         for gate in decompose(item.operation, simulated):
             if isinstance(gate, Phase):
                 yield phase_block(gate.qubits, _PHASE_PARTS, gate.angle)
             else:
                 yield fixed_block(gate.qubits, unitary_ptm(gate.matrix))
-        if (noise := gate_noise(item.name, physical)) is not None:
+        if gate_noise and (noise := gate_noise(item.name, physical)) is not None:
             yield fixed_block(simulated, noise)
 
 
@@ -79,16 +113,15 @@ def _transposed(gate: Block) -> Block:
     return Block(gate.qubits, factors[::-1])
 
 
-def _check_touched(
-    halves: Halves, source: NoiseSource, gate_noise: GateNoise, readouts: list[np.ndarray]
-) -> None:
-    """A "noisy" kernel that silently equals the exact one is a mistake in the set-up."""
-    placed = {*placed_instructions(halves.forward), *placed_instructions(halves.backward)}
-    if all(gate_noise(*gate) is None for gate in placed) and all(
-        np.array_equal(readout, zero_effect(1, 0)) for readout in readouts
+def require_noise(circuits: list[QuantumCircuit], measured: list[int], source: NoiseSource) -> None:
+    """A "noisy" result that silently equals the exact one is a mistake in the set-up."""
+    placed = {gate for circuit in circuits for gate in placed_instructions(circuit)}
+    placed = {(name, qubits) for name, qubits in placed if name != "measure"}
+    if all(source.gate_noise(*gate) is None for gate in placed) and all(
+        np.array_equal(source.zero_effect(qubit), zero_effect(1, 0)) for qubit in measured
     ):
         raise ValueError(
             f"{source.description['name']} puts no error on this circuit, which runs as "
-            f"{', '.join(sorted({name for name, _ in placed}))} on qubits {halves.measured}; "
+            f"{', '.join(sorted({name for name, _ in placed}))} on qubits {measured}; "
             "attach errors to those gates, or leave out the noise"
         )

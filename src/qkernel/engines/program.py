@@ -11,6 +11,7 @@ from qkernel.engines.angles import angle_function
 from qkernel.engines.fusion import Block
 from qkernel.engines.gates import CX, Angle
 from qkernel.engines.jit import LANES
+from qkernel.engines.resources import run_tasks, threads_worth_starting
 from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, needed_bits, schedule
 
 # Matrix entries below this are rounding left over from cos(π/2) and the like.
@@ -21,13 +22,15 @@ _NEGLIGIBLE = 1e-15
 class Program:
     """Turns each row of parameter values into a real vector of 2^n_bits entries.
 
-    The entries in which bit 0 is clear come first, then the others.
+    The entries in which bit 0 is clear come first, then the others. Within those halves they
+    are in the order of `positions`, which all rows share.
     """
 
     n_bits: int
     angle_table: Callable[[np.ndarray], np.ndarray]
     tables: loops.Tables
     n_coefficients: int
+    frame: tuple[int, ...]
 
     @property
     def scratch_bytes(self) -> int:
@@ -38,6 +41,24 @@ class Program:
     def work_per_row(self) -> int:
         """A rough count of operations, to judge whether threads pay."""
         return 2 * (len(self.tables.steps) + 1) * 2**self.n_bits + 20 * self.n_coefficients
+
+    def positions(self, bits: Iterable[int]) -> np.ndarray:
+        """Where the entries are in which only these bits may be set, the first varying fastest."""
+        addresses = np.zeros(1, int)
+        for bit in bits:
+            addresses = np.concatenate([addresses, addresses ^ self.frame[bit]])
+        return addresses >> 1 | (addresses & 1) << self.n_bits - 1
+
+    def vectors(self, angles: np.ndarray, n_threads: int) -> np.ndarray:
+        """One vector for each column of an `angle_table`."""
+        angles, n_rows = np.ascontiguousarray(angles), angles.shape[1]
+        vectors = np.empty((n_rows, 2**self.n_bits))
+        threads = threads_worth_starting(n_rows * self.work_per_row, n_threads)
+        # Short tasks balance the threads, and let Ctrl-C through.
+        step = LANES * max(1, min(n_rows // (4 * threads), 10**8 // self.work_per_row) // LANES)
+        tasks = [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+        run_tasks(lambda: self.runner(angles, vectors), tasks, threads)
+        return vectors
 
     def runner(self, angles: np.ndarray, out: np.ndarray) -> Callable[[range], None]:
         """A function, for one thread, that fills the given rows of `out`."""
@@ -60,7 +81,8 @@ def assemble(
     bits_of: BitsOf,
 ) -> Program:
     assembler = _Assembler(bits_of)
-    for sweep in schedule(steps, n_bits, bits_of):
+    sweeps, frame = schedule(steps, n_bits, bits_of)
+    for sweep in sweeps:
         assembler.add_sweep(sweep)
     tables = loops.Tables(
         sweeps=np.array(assembler.sweeps, loops.SWEEP),
@@ -72,7 +94,7 @@ def assemble(
         entries=np.array(assembler.entries, loops.ENTRY),
     )
     angles = angle_function(list(assembler.angles.values()), parameters)
-    return Program(n_bits, angles, tables, assembler.n_coefficients)
+    return Program(n_bits, angles, tables, assembler.n_coefficients, frame)
 
 
 class _Assembler:

@@ -40,8 +40,10 @@ class Sweep:
     steps: list[Block | Diagonal]
 
 
-def schedule(steps: Sequence[Block | Diagonal | CX], n_bits: int, bits_of: BitsOf) -> list[Sweep]:
-    """The sweeps that apply `steps` to the vector (1, 0, 0, ...)."""
+def schedule(
+    steps: Sequence[Block | Diagonal | CX], n_bits: int, bits_of: BitsOf
+) -> tuple[list[Sweep], tuple[int, ...]]:
+    """The sweeps that apply `steps` to the vector (1, 0, 0, ...), and the frame after them."""
     sweeps: list[Sweep] = []
     frame = [1 << bit for bit in range(n_bits)]
     reached = {0}
@@ -59,7 +61,7 @@ def schedule(steps: Sequence[Block | Diagonal | CX], n_bits: int, bits_of: BitsO
             waiting, waiting_frame, waiting_reached = [], tuple(frame), frozenset(reached)
         waiting.append(step)
         reached.update(needed_bits(step, bits_of))
-    return [*sweeps, *_sweeps(waiting, waiting_frame, waiting_reached, bits_of)]
+    return [*sweeps, *_sweeps(waiting, waiting_frame, waiting_reached, bits_of)], tuple(frame)
 
 
 def needed_bits(step: Block | Diagonal, bits_of: BitsOf) -> list[int]:

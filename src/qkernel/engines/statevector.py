@@ -20,13 +20,25 @@ def compile_states(circuit: QuantumCircuit) -> Program:
 
     The states are right up to a phase per row and one unitary that all rows share.
     """
-    active = {qubit: i for i, qubit in enumerate(active_qubits(circuit))}
-    renamed = [active.get(qubit, -1) for qubit in range(circuit.num_qubits)]
-    gates = _without_fixed_tail(list(elementary_gates(circuit, renamed)))
+    qubits = active_qubits(circuit)
+    return _compile(_without_fixed_tail(_gates(circuit, qubits)), circuit, len(qubits))
+
+
+def compile_whole_states(circuit: QuantumCircuit, qubits: list[int]) -> Program:
+    """A program for U(x)|0⟩ on these qubits, right up to a phase. Qubit i of them is bit i + 1."""
+    return _compile(_gates(circuit, qubits), circuit, len(qubits))
+
+
+def _gates(circuit: QuantumCircuit, qubits: list[int]) -> list[Elementary]:
+    place = {qubit: i for i, qubit in enumerate(qubits)}
+    return list(elementary_gates(circuit, [place.get(q, -1) for q in range(circuit.num_qubits)]))
+
+
+def _compile(gates: list[Elementary], circuit: QuantumCircuit, n_qubits: int) -> Program:
     steps: list[Block | Diagonal | CX] = []
     for number, layer in enumerate(_layers(gates)):
         steps += _merge_phases(layer) if number % 2 else _real_blocks(layer)
-    return assemble(steps, natural_parameters(circuit), len(active) + 1, _bits_of)
+    return assemble(steps, natural_parameters(circuit), n_qubits + 1, _bits_of)
 
 
 def _bits_of(qubits: tuple[int, ...]) -> list[int]:

@@ -80,6 +80,16 @@ def placed_instructions(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, .
     return [(item.name, tuple(index[qubit] for qubit in item.qubits)) for item in items]
 
 
+def readout_layout(circuit: QuantumCircuit) -> list[int]:
+    """The measured qubits, in the order of the bits that they are read into."""
+    qubit_of = {
+        circuit.find_bit(item.clbits[0]).index: circuit.find_bit(item.qubits[0]).index
+        for item in circuit.data
+        if item.name == "measure"
+    }
+    return [qubit_of[bit] for bit in sorted(qubit_of)]
+
+
 def circuit_hash(circuit: QuantumCircuit) -> str:
     """A hash of what the circuit does, the same for equal circuits that were built apart."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
