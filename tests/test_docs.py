@@ -18,15 +18,20 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "data", "data")
     exec("\n".join(blocks(page, "python")), {})
 
 
-def test_command_examples_run(qke):
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line.partition("#")[0][4:] for line in lines if line.startswith("qke ")]
+
+
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda p: p.name)
+def test_command_examples_run(page, qke):
     shutil.copytree(ROOT / "data", "data")
-    lines = "".join(blocks(ROOT / "docs/command-line.md", "sh")).splitlines()
-    assert lines
-    for line in lines:
-        finished = qke(line.partition("#")[0].removeprefix("qke "))
+    for command in commands(page):
+        finished = qke(command)
         assert finished.status == 0, finished.err
 
 

@@ -6,6 +6,7 @@ import uuid
 from contextlib import AbstractContextManager, suppress
 
 import numpy as np
+from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
 
 from qkernel.devices.cost import Share
@@ -16,7 +17,6 @@ from qkernel.devices.plan import Match, Order, Plan, make_plan
 from qkernel.devices.request import Measurement, age
 from qkernel.devices.samplers import Failure, IBMQueue, Pub, run_now
 from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
-from qkernel.feature_maps.base import active_qubits
 
 _log = logging.getLogger(__name__)
 
@@ -101,9 +101,9 @@ def _claim(plan: Plan) -> None:
 def _send(plan: Plan, shares: list[Share], queue: IBMQueue | None, seed: int) -> str:
     order, journal = plan.order, plan.journal
     intents = [_intent(plan, share) for share in shares]
-    pubs = [_pub(intent) for intent in intents]
+    pubs = [_pub(plan.circuits[s.load], intent) for s, intent in zip(shares, intents, strict=True)]
     job = Job(f"qkernel-{uuid.uuid4().hex}", None, "intended", queue.instance if queue else None)
-    calibration = order.machine.calibration.snapshot(active_qubits(*(c for c, _ in pubs)))
+    calibration = order.machine.snapshot(sorted({q for s in shares for q in plan.qubits[s.load]}))
     if queue:
         _keep_to_rate(journal)
     journal.intend(job, intents, order.shots, calibration, is_queued=queue is not None)
@@ -128,14 +128,14 @@ def _intent(plan: Plan, share: Share) -> Intent:
     if picks.size < len(rows):  # store no more rows than are used
         rows, picks = rows[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
     key, compact = plan.order.journal_key(match.request), np.min_scalar_type(len(rows))
-    return Intent(key, plan.circuits[share.load], rows, picks.astype(compact), share.seconds)
+    return Intent(key, plan.packed_circuits[share.load], rows, picks.astype(compact), share.seconds)
 
 
-def _pub(intent: Intent) -> Pub:
+def _pub(circuit: QuantumCircuit, intent: Intent) -> Pub:
     values = intent.rows.take(intent.picks, axis=0).reshape(len(intent.picks), -1)
     # Transpiling can remove a parameter that has no effect.
-    columns = [parameter.index for parameter in intent.circuit.parameters]
-    return intent.circuit, values if len(columns) == values.shape[1] else values[:, columns]
+    columns = [parameter.index for parameter in circuit.parameters]
+    return circuit, values if len(columns) == values.shape[1] else values[:, columns]
 
 
 def _keep_to_rate(journal: Journal) -> None:

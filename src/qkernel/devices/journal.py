@@ -67,7 +67,8 @@ class Intent:
     """A batch that is about to be sent."""
 
     key: str
-    circuit: QuantumCircuit
+    circuit: bytes
+    """From `pack_circuit`."""
     rows: np.ndarray
     picks: np.ndarray
     seconds: float
@@ -212,12 +213,7 @@ class Journal:
                 (job.tag, is_queued, job.instance, time.time(), json.dumps(calibration)),
             )
             for intent in intents:
-                qpy.dump(intent.circuit, circuit := io.BytesIO())
-                blobs = (
-                    zlib.compress(circuit.getvalue(), 1),
-                    _blob(intent.rows),
-                    _blob(intent.picks),
-                )
+                blobs = intent.circuit, _blob(intent.rows), _blob(intent.picks)
                 number = self.db.execute(
                     "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     (intent.key, job.tag, self.run, self.run, shots, intent.seconds, *blobs),
@@ -282,6 +278,11 @@ def _check_or_create(db: sqlite3.Connection, path: Path | str) -> None:
             f"the journal {path} has format {version}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it"
         )
+
+
+def pack_circuit(circuit: QuantumCircuit) -> bytes:
+    qpy.dump(circuit, buffer := io.BytesIO())
+    return zlib.compress(buffer.getvalue(), 1)
 
 
 def _blob(array: np.ndarray) -> bytes:

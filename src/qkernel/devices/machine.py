@@ -58,6 +58,7 @@ class Machine:
     stands_for: str | None = None
     """In a dry run, the IBM device whose packaged snapshot this is."""
     read_at: float = field(default_factory=time.monotonic)
+    _snapshots: dict[tuple[int, ...], dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, backend: BackendV2) -> "Machine":
@@ -72,6 +73,15 @@ class Machine:
     @property
     def target(self) -> Target:
         return self.calibration.target
+
+    @cached_property
+    def working_target(self) -> Target:
+        return working_target(self.target)
+
+    def snapshot(self, qubits: list[int]) -> dict[str, Any]:
+        if (key := tuple(qubits)) not in self._snapshots:
+            self._snapshots[key] = self.calibration.snapshot(qubits)
+        return self._snapshots[key]
 
     @cached_property
     def source(self) -> NoiseSource:
@@ -111,9 +121,8 @@ class Machine:
 
     def fault_in(self, circuit: QuantumCircuit) -> str | None:
         """Why the circuit cannot run. IBM's sampler checks none of this, nor does a simulator."""
-        target = working_target(self.target)
-        for name, qubits in placed_instructions(circuit):
-            if not target.instruction_supported(name, qubits):
+        for name, qubits in dict.fromkeys(placed_instructions(circuit)):
+            if not self.working_target.instruction_supported(name, qubits):
                 return f"there is no working {name} on qubits {list(qubits)}"
         try:
             if self.kind == Kind.IBM:

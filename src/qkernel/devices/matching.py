@@ -28,7 +28,7 @@ class Entries:
         self._numbers: dict[bytes, int] = {}
         for name in _row_names(request.rows):
             self._numbers.setdefault(name, len(self._numbers))
-        codes = self._codes(request.rows, request.picks)
+        codes = self._codes(self._numbers_of(request.rows), request.picks)
         if (codes[1:] > codes[:-1]).all():  # as when no row repeats, which saves sorting
             self._sorted, self._picks, self.place_of = codes, request.picks, np.arange(len(codes))
         else:
@@ -41,7 +41,10 @@ class Entries:
         return self._picks if self.is_missing.all() else self._picks[self.is_missing]
 
     def strike_off(self, rows: np.ndarray, picks: np.ndarray) -> Found:
-        codes = self._codes(rows, picks)
+        numbers = self._numbers_of(rows)
+        if numbers.max() < 0:  # most earlier batches are about other data
+            return Found(np.empty(0, int), np.empty(0, int), False)
+        codes = self._codes(numbers, picks)
         places = np.minimum(np.searchsorted(self._sorted, codes), len(self._sorted) - 1)
         is_wanted = self._sorted[places] == codes
         positions = np.flatnonzero(is_wanted & self.is_missing[places])
@@ -49,9 +52,11 @@ class Entries:
         self.is_missing[places[positions]] = False
         return Found(places[positions], positions, bool(is_wanted.all()))
 
-    def _codes(self, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    def _numbers_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([self._numbers.get(name, -1) for name in _row_names(rows)])
+
+    def _codes(self, numbers: np.ndarray, picks: np.ndarray) -> np.ndarray:
         """One number per entry; negative if it has a row that the request has not."""
-        numbers = np.array([self._numbers.get(name, -1) for name in _row_names(rows)])
         first, last = numbers.take(picks[:, 0]), numbers.take(picks[:, -1])
         return np.minimum(first, last) * len(self._numbers) + np.maximum(first, last)
 

@@ -20,11 +20,11 @@ from qkernel.devices.cost import (
     split_into_jobs,
     total_seconds,
 )
-from qkernel.devices.journal import Batch, Journal
+from qkernel.devices.journal import Batch, Journal, pack_circuit
 from qkernel.devices.machine import Machine
 from qkernel.devices.matching import Entries, Found
 from qkernel.devices.request import Request
-from qkernel.feature_maps.base import readout_layout
+from qkernel.feature_maps.base import active_qubits, readout_layout
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
@@ -125,6 +125,14 @@ class Plan:
         return [self._circuit(match) for match in self.matches]
 
     @cached_property
+    def packed_circuits(self) -> list[bytes]:
+        return [pack_circuit(circuit) for circuit in self.circuits]
+
+    @cached_property
+    def qubits(self) -> list[list[int]]:
+        return [active_qubits(circuit) for circuit in self.circuits]
+
+    @cached_property
     def loads(self) -> list[Load]:
         return [
             Load.of(circuit, len(match.missing), self.order.machine)
@@ -148,7 +156,8 @@ class Plan:
         order, twirling = self.order, self.order.options.twirling
         seconds = total_seconds(self.jobs)
         spent = self.journal.spent_seconds() + sum(batch.seconds for batch in self.resumed)
-        deepest = max(self.circuits, key=QuantumCircuit.depth)
+        depths = [circuit.depth() for circuit in self.circuits]
+        deepest = self.circuits[np.argmax(depths)]
         cost = Cost(
             backend=order.machine.name,
             calibration=order.machine.describe_calibration(),
@@ -159,7 +168,7 @@ class Plan:
             jobs=len(self.jobs),
             qpu_seconds=seconds,
             layout=readout_layout(deepest),
-            depth=deepest.depth(),
+            depth=max(depths),
             two_qubit_gates=deepest.num_nonlocal_gates(),
             budget_seconds=order.budget_seconds,
             spent_seconds=spent,
