@@ -1,0 +1,38 @@
+"""Averages over draws, with their standard errors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+INACTIVE = 1e-26
+"""A mean squared gradient below this is rounding."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+    """The standard error, if the draws are independent. It is NaN for a single draw."""
+
+
+def mean(values: np.ndarray) -> Estimate:
+    spread = float(values.std(ddof=1)) if len(values) > 1 else math.nan
+    return Estimate(float(values.mean()), spread / math.sqrt(len(values)))
+
+
+def require_active(noiseless: np.ndarray) -> None:
+    if np.mean(noiseless**2) < INACTIVE:
+        raise ValueError(
+            "the noiseless gradient at this position is zero, so noise has nothing to degrade; "
+            "take a position from active_position() or light_cone()"
+        )
+
+
+def degradation(noiseless: np.ndarray, noisy: np.ndarray) -> Estimate:
+    """ln(M2(0) / M2(γ)) from gradients on shared draws, with its error by the delta method."""
+    require_active(noiseless)
+    before, after = noiseless**2, noisy**2
+    if not after.mean():
+        return Estimate(math.inf, math.nan)
+    influence = before / before.mean() - after / after.mean()
+    return Estimate(math.log(before.mean()) - math.log(after.mean()), mean(influence).error)
