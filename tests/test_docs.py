@@ -40,6 +40,11 @@ def test_noise_impact_experiment(capsys):
     assert "noise=None shots=None: error 0.000, accuracy 0.700" in capsys.readouterr().out
 
 
+def test_branch_transfer_experiment(capsys):
+    runpy.run_path(str(ROOT / "experiments/branch_transfer.py"))
+    assert "C_magnitude 1.17 W_XY 0.56 coherence 1.00" in capsys.readouterr().out
+
+
 @pytest.mark.filterwarnings("ignore:A test tried")
 def test_tests_reach_only_the_listed_loopback_addresses():
     with socket.socket() as connection, pytest.raises(SocketConnectBlockedError):

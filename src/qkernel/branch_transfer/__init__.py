@@ -1,0 +1,22 @@
+"""The branch-transfer protocol of Violaris (arXiv:2601.08102) as a benchmark of coherence."""
+
+from qkernel.branch_transfer.collapse import Collapse
+from qkernel.branch_transfer.counts import Tally, read_counts
+from qkernel.branch_transfer.execution import Simulation, measure, simulate
+from qkernel.branch_transfer.limits import detectable_gamma, gamma_bound
+from qkernel.branch_transfer.protocol import Protocol
+from qkernel.branch_transfer.witnesses import Estimate, witnesses
+
+__all__ = [
+    "Collapse",
+    "Estimate",
+    "Protocol",
+    "Simulation",
+    "Tally",
+    "detectable_gamma",
+    "gamma_bound",
+    "measure",
+    "read_counts",
+    "simulate",
+    "witnesses",
+]

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qkernel.cli import options
 from qkernel.cli.output import Output
 from qkernel.reporting.markdown import text_table
 
@@ -54,7 +55,7 @@ def device(
     Args:
         without_backend: The flags that the command can also use by themselves.
     """
-    given = {flag: value for flag in _DEVICE_FLAGS if (value := vars(arguments)[flag]) is not None}
+    given = options.given(arguments, *_DEVICE_FLAGS)
     if arguments.backend is None:
         allowed = {*without_backend, *(["instance"] if arguments.live_calibration else [])}
         for flag in [*(["dry_run"] if arguments.dry_run else []), *given]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qkernel.checks import check_count, check_positive
 
@@ -25,6 +25,11 @@ _MAPS = {
     "amplitude": ("AmplitudeMap", []),
 }
 _MAP_FLAGS = ("reps", "entanglement", "paulis", "axis")
+
+
+def given(arguments: Namespace, *flags: str) -> dict[str, Any]:
+    """Those of the flags that are set, so that the library's defaults apply to the rest."""
+    return {flag: value for flag in flags if (value := vars(arguments)[flag]) is not None}
 
 
 def add_output_dir(parser: ArgumentParser) -> None:
@@ -56,7 +61,7 @@ def add_columns(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("columns of a table")
     group.add_argument("--target", metavar="COLUMN", help="the labels; never a feature")
     for flag, meaning in [("--features", "use only these"), ("--drop", "leave these out")]:
-        group.add_argument(flag, type=_names, action="extend", metavar="A,B", help=meaning)
+        group.add_argument(flag, type=names, action="extend", metavar="A,B", help=meaning)
     group.add_argument(
         "--header",
         action=BooleanOptionalAction,
@@ -94,7 +99,7 @@ def add_feature_map(parser: ArgumentParser) -> None:
         metavar="PATTERN",
         help="full (default), linear, reverse_linear, pairwise, circular or sca",
     )
-    group.add_argument("--paulis", type=_names, metavar="Z,ZZ", help="strings of the pauli map")
+    group.add_argument("--paulis", type=names, metavar="Z,ZZ", help="strings of the pauli map")
     group.add_argument("--axis", choices=["x", "y"], help="of the angle map (default: x)")
     group.add_argument(
         "--bandwidth", type=_bandwidth, metavar="B", help="encode B times each row; or 'auto'"
@@ -152,16 +157,16 @@ def add_seed(parser: ArgumentParser | _ArgumentGroup) -> None:
 def feature_map(arguments: Namespace) -> FeatureMap:
     from qkernel import feature_maps
 
-    given = {flag: value for flag in _MAP_FLAGS if (value := vars(arguments)[flag]) is not None}
+    chosen = given(arguments, *_MAP_FLAGS)
     name = arguments.feature_map or "zz"
     class_name, allowed = _MAPS[name]
-    for flag in given:
+    for flag in chosen:
         if arguments.circuit or flag not in allowed:
             owner = "--circuit" if arguments.circuit else f"--feature-map {name}"
             raise ValueError(f"--{flag} does not apply to {owner}; leave it out")
     if arguments.circuit:
         return feature_maps.CircuitMap(feature_maps.load_circuit(arguments.circuit))
-    return getattr(feature_maps, class_name)(**given)
+    return getattr(feature_maps, class_name)(**chosen)
 
 
 def noise(arguments: Namespace) -> Noise | None:
@@ -180,7 +185,7 @@ def noise(arguments: Namespace) -> Noise | None:
     return text
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -11,10 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Output:
-    from qkernel.reporting.manifest import damaged_files, read_manifest
+    from qkernel.reporting.manifest import faults_of, listed_files
 
-    manifest = read_manifest(arguments.folder)
-    damaged, total = damaged_files(arguments.folder, manifest), len(manifest.files)
+    hashes = listed_files(arguments.folder)
+    faults, total = faults_of(hashes), len(hashes)
+    damaged = {os.path.relpath(path, arguments.folder): fault for path, fault in faults.items()}
     lines = [f"{fault}: {name}" for name, fault in damaged.items()]
     lines.append(f"{total - len(damaged)} of {total} files match the manifest")
     data = {"ok": not damaged, "n_files": total, "damaged": damaged}

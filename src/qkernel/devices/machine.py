@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
@@ -78,9 +79,15 @@ class Machine:
     def working_target(self) -> Target:
         return working_target(self.target)
 
+    def misread(self, qubits: list[int]) -> np.ndarray:
+        """Each qubit's chances of reading 0 as 1, and 1 as 0."""
+        modelled = zip(qubits, self.source.misread(qubits), strict=True)
+        return np.array([self.calibration.misread.get(qubit, pair) for qubit, pair in modelled])
+
     def snapshot(self, qubits: list[int]) -> dict[str, Any]:
         if (key := tuple(qubits)) not in self._snapshots:
-            self._snapshots[key] = self.calibration.snapshot(qubits)
+            misread = dict(zip(map(str, qubits), self.misread(qubits).tolist(), strict=True))
+            self._snapshots[key] = self.calibration.snapshot(qubits) | {"misread": misread}
         return self._snapshots[key]
 
     @cached_property

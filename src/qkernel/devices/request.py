@@ -72,6 +72,10 @@ class Origin:
     is_earlier: bool
     """Whether an earlier run paid for it."""
 
+    def misread(self) -> np.ndarray:
+        """For each bit, the calibrated chances of reading 0 as 1, and 1 as 0."""
+        return np.array([self.calibration["misread"][str(q)] for q in readout_layout(self.circuit)])
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -95,6 +99,12 @@ class Measurement:
             f"{int.from_bytes(outcome.tobytes()):0{self.bits.num_bits}b}": int(count)
             for outcome, count in zip(outcomes, counts, strict=True)
         }
+
+    def frequencies(self) -> np.ndarray:
+        """The share of each entry's shots with each outcome, (entries, 2^bits)."""
+        outcomes = self.bits.array @ 256 ** np.arange(self.bits.array.shape[-1])[::-1]
+        counts = [np.bincount(entry, minlength=2**self.bits.num_bits) for entry in outcomes]
+        return np.divide(counts, self.bits.num_shots)
 
     def all_zeros(self) -> np.ndarray:
         """The share of each entry's shots in which every bit read 0."""

@@ -60,7 +60,7 @@ def native_outcomes(
         positions = program.positions(2 * qubits.index(qubit) for qubit in measured)
         return Outcomes(circuit, program, positions[None], is_squared=False)
     require_vectors(16 * 2 ** len(qubits), f"exact simulation of {len(qubits)} qubits")
-    program = compile_whole_states(gates, qubits)
+    program = compile_whole_states(gates, qubits, parameters)
     order = [*measured, *(qubit for qubit in qubits if qubit not in measured)]
     positions = program.positions([*(qubits.index(qubit) + 1 for qubit in order), 0])
     return Outcomes(circuit, program, positions.reshape(-1, 2 ** len(measured)), is_squared=True)
@@ -87,7 +87,7 @@ def require_vectors(vector_bytes: int, purpose: str) -> None:
 
 
 def _without_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
-    gates, read = circuit.copy_empty_like(), set()
+    gates, read = circuit.copy_empty_like(), set[object]()
     for item in circuit.data:
         if item.is_directive():
             continue

@@ -1,10 +1,11 @@
 """Compile a circuit into a program that prepares its state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 
 from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import CX, Angle, Elementary, Phase, elementary_gates
@@ -21,12 +22,15 @@ def compile_states(circuit: QuantumCircuit) -> Program:
     The states are right up to a phase per row and one unitary that all rows share.
     """
     qubits = active_qubits(circuit)
-    return _compile(_without_fixed_tail(_gates(circuit, qubits)), circuit, len(qubits))
+    gates = _without_fixed_tail(_gates(circuit, qubits))
+    return _compile(gates, natural_parameters(circuit), len(qubits))
 
 
-def compile_whole_states(circuit: QuantumCircuit, qubits: list[int]) -> Program:
+def compile_whole_states(
+    circuit: QuantumCircuit, qubits: list[int], parameters: Sequence[Parameter]
+) -> Program:
     """A program for U(x)|0⟩ on these qubits, right up to a phase. Qubit i of them is bit i + 1."""
-    return _compile(_gates(circuit, qubits), circuit, len(qubits))
+    return _compile(_gates(circuit, qubits), parameters, len(qubits))
 
 
 def _gates(circuit: QuantumCircuit, qubits: list[int]) -> list[Elementary]:
@@ -34,11 +38,11 @@ def _gates(circuit: QuantumCircuit, qubits: list[int]) -> list[Elementary]:
     return list(elementary_gates(circuit, [place.get(q, -1) for q in range(circuit.num_qubits)]))
 
 
-def _compile(gates: list[Elementary], circuit: QuantumCircuit, n_qubits: int) -> Program:
+def _compile(gates: list[Elementary], parameters: Sequence[Parameter], n_qubits: int) -> Program:
     steps: list[Block | Diagonal | CX] = []
     for number, layer in enumerate(_layers(gates)):
         steps += _merge_phases(layer) if number % 2 else _real_blocks(layer)
-    return assemble(steps, natural_parameters(circuit), n_qubits + 1, _bits_of)
+    return assemble(steps, parameters, n_qubits + 1, _bits_of)
 
 
 def _bits_of(qubits: tuple[int, ...]) -> list[int]:

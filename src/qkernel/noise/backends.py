@@ -17,6 +17,7 @@ from qkernel.noise.channels import calibrated_gate_noise, zero_effect
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
+_MISREADINGS = ("prob_meas1_prep0", "prob_meas0_prep1")
 _snapshot_dates: WeakKeyDictionary[BackendV2, datetime] = WeakKeyDictionary()
 
 
@@ -67,15 +68,31 @@ class Calibration(BackendV2):
 
     max_circuits = None
 
-    def __init__(self, name: str, target: Target, date: datetime | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        target: Target,
+        date: datetime | None,
+        misread: dict[int, list[float]] | None = None,
+    ) -> None:
         super().__init__(name=name)
         self._target, self.date = target, date
+        self.misread = misread or {}
+        """By qubit, a real device's chances of reading 0 as 1 and 1 as 0. Aer takes their mean."""
 
     @classmethod
     def of(cls, backend: BackendV2) -> "Calibration":
-        # An IBM backend's `target` stays as it was when first read.
-        target = backend.target_history() if is_ibm_backend(backend) else backend.target
-        return cls(backend.name, target, calibration_date(backend))
+        if not is_ibm_backend(backend):
+            return cls(backend.name, backend.target, calibration_date(backend))
+        qubits = getattr(backend.properties(), "qubits", [])
+        figures = [{figure.name: figure.value for figure in qubit} for qubit in qubits]
+        misread = {
+            qubit: [values[name] for name in _MISREADINGS]
+            for qubit, values in enumerate(figures)
+            if values.keys() >= set(_MISREADINGS)
+        }
+        # Its `target` stays as it was when first read.
+        return cls(backend.name, backend.target_history(), calibration_date(backend), misread)
 
     @property
     def target(self) -> Target:

@@ -4,6 +4,7 @@ An operator on n qubits is the real vector of its 4ⁿ Pauli coefficients, in th
 with the first qubit varying fastest. A channel is the real matrix that acts on that vector.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, reduce
 
@@ -29,6 +30,11 @@ def unitary_ptm(unitary: np.ndarray) -> np.ndarray:
     return superoperator_ptm(np.kron(unitary.conj(), unitary))
 
 
+def average_infidelity(ptm: np.ndarray) -> float:
+    dimension = math.isqrt(len(ptm))
+    return float(1 - (np.trace(ptm) / dimension + 1) / (dimension + 1))
+
+
 def calibrated_gate_noise(
     error: float, duration: float, lifetimes: Sequence[tuple[float, float]]
 ) -> np.ndarray:
@@ -39,7 +45,7 @@ def calibrated_gate_noise(
     """
     relaxation = reduce(np.kron, [_relaxation(duration, *times) for times in reversed(lifetimes)])
     dimension = 2 ** len(lifetimes)
-    fidelity = (np.trace(relaxation) / dimension + 1) / (dimension + 1)
+    fidelity = 1 - average_infidelity(relaxation)
     excess = min(error, dimension / (dimension + 1)) - (1 - fidelity)
     if excess > 0:
         strength = dimension * excess / (dimension * fidelity - 1)
@@ -57,3 +63,10 @@ def _relaxation(duration: float, t1: float, t2: float) -> np.ndarray:
 def zero_effect(zero_given_zero: float, zero_given_one: float) -> np.ndarray:
     """The Pauli coefficients of one qubit's "0 was read" operator."""
     return np.array([zero_given_zero + zero_given_one, 0, 0, zero_given_zero - zero_given_one]) / 2
+
+
+def readout_inverse(zero_as_one: float, one_as_zero: float) -> np.ndarray:
+    """From the chances of reading 0 and 1 to those of the qubit being 0 and 1."""
+    if zero_as_one + one_as_zero >= 1:
+        raise ValueError("a qubit's readout is no better than chance, so it cannot be corrected")
+    return np.linalg.inv([[1 - zero_as_one, one_as_zero], [zero_as_one, 1 - one_as_zero]])

@@ -1,5 +1,6 @@
 """The two native circuits whose composition measures a kernel entry."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.transpiler import TranspilerError
 
-from qkernel.feature_maps.base import active_qubits, natural_parameters
+from qkernel.feature_maps.base import active_qubits, natural_parameters, placed_instructions
 from qkernel.noise.source import NoiseSource
 
 OPTIMIZATION_LEVEL = 2
@@ -47,7 +48,23 @@ class Halves:
 
 
 def transpile_for(circuit: QuantumCircuit, source: NoiseSource) -> QuantumCircuit:
-    return _transpile(circuit, source, source.transpiler_options(circuit))
+    """Routing is kept from drawing in spare qubits: each makes a forecast four times slower."""
+    options = source.transpiler_options(circuit)
+    native = _transpile(circuit, source, options)
+    is_placed = "initial_layout" in options or "target" not in options
+    if is_placed or len(active_qubits(native)) <= circuit.num_qubits:
+        return native
+    pairs = [set(qubits) for _, qubits in placed_instructions(native) if len(qubits) == 2]
+    uses = Counter(qubit for pair in pairs for qubit in pair)
+    patch = {max(uses, key=uses.__getitem__)}
+    while len(patch) < circuit.num_qubits:
+        if not (neighbours := {qubit for pair in pairs if pair & patch for qubit in pair} - patch):
+            return native  # the circuit is in separate parts
+        patch.add(max(sorted(neighbours), key=uses.__getitem__))
+    places = sorted(patch)
+    couplers = options["target"].build_coupling_map().reduce(places)
+    within = _transpile(circuit, source, {"coupling_map": couplers}).layout.initial_index_layout()
+    return _transpile(circuit, source, options | {"initial_layout": [places[i] for i in within]})
 
 
 def _transpile(

@@ -1,11 +1,13 @@
 """MANIFEST.json: what a result folder holds, and how it was made."""
 
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from qkernel.reporting.folders import OutputFolders
 from qkernel.storage import file_hash, read_json
 
 FORMAT_VERSION = 1
@@ -77,11 +79,34 @@ def _is_plain(name: str) -> bool:
 
 def damaged_files(folder: Path, manifest: Manifest) -> dict[str, str]:
     """The listed files that are "missing" or "changed"."""
+    faults = faults_of({folder / name: expected for name, expected in manifest.files.items()})
+    return {path.name: fault for path, fault in faults.items()}
+
+
+def faults_of(hashes: Mapping[Path, str]) -> dict[Path, str]:
     return {
-        name: "changed" if (folder / name).is_file() else "missing"
-        for name, expected in manifest.files.items()
-        if hash_if_present(folder / name) != expected
+        path: "changed" if path.is_file() else "missing"
+        for path, expected in hashes.items()
+        if hash_if_present(path) != expected
     }
+
+
+def listed_files(folder: Path) -> dict[Path, str]:
+    """The hash of every file that the folder's manifest lists, and its studies' manifests.
+
+    Plots and a report in another folder count if that folder is there, so that a result folder
+    which was copied alone still passes.
+    """
+    studies = [path.parent for path in sorted(folder.glob(f"*/{MANIFEST}"))]
+    hashes: dict[Path, str] = {}
+    for results in [folder, *studies] if (folder / MANIFEST).exists() or not studies else studies:
+        manifest, folders = read_manifest(results), OutputFolders.holding(results)
+        hashes |= {results / name: sha for name, sha in manifest.files.items()}
+        if folders and folders.plots.is_dir():
+            hashes |= {folders.plots / name: sha for name, sha in manifest.plots.items()}
+        if folders and manifest.report and folders.report.parent.is_dir():
+            hashes[folders.report] = manifest.report
+    return hashes
 
 
 def hash_if_present(path: Path) -> str | None:

@@ -1,0 +1,87 @@
+"""Channels that stand for a collapse of the superposition, of strength γ."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Parameter
+
+from qkernel.branch_transfer.protocol import STAGES, Protocol
+from qkernel.checks import check_choice, check_number
+from qkernel.engines.density import Channel
+
+
+@dataclass(frozen=True)
+class _Model:
+    strongest: float
+    shrink: Callable[[float], float]
+    """From γ to the factor on X and Y."""
+    factors: list[np.ndarray]
+    """As for `Channel`, with that factor as the cosine."""
+
+
+def _shrinking(axes: str, *, towards_zero: bool = False) -> np.ndarray:
+    moving = np.diag([float(axis in axes) for axis in "IXYZ"])
+    moving[3, 0] = -float(towards_zero)
+    return np.array([np.eye(4) - moving, moving])
+
+
+MODELS = {
+    # Beyond ½, phase flips restore coherence.
+    "dephase": _Model(0.5, lambda gamma: 1 - 2 * gamma, [_shrinking("XY")]),
+    # At 1, damping can empty a branch, and V is undefined. Z shrinks twice as fast as X and Y.
+    "amplitude-damping": _Model(
+        0.99,
+        lambda gamma: math.sqrt(1 - gamma),
+        [_shrinking("XYZ", towards_zero=True), _shrinking("Z", towards_zero=True)],
+    ),
+    "depolarize": _Model(1.0, lambda gamma: 1 - gamma, [_shrinking("XYZ")]),
+}
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """A channel on each of `qubits`, at the end of `stage`.
+
+    With chance γ, `"dephase"` flips the phase, `"amplitude-damping"` turns |1⟩ into |0⟩, and
+    `"depolarize"` replaces the qubit by a random one.
+    """
+
+    model: str = "dephase"
+    qubits: tuple[str, ...] = ("F",)
+    stage: str = "swap"
+
+    def __post_init__(self) -> None:
+        check_choice("the collapse model", self.model, MODELS)
+        check_choice("the collapse stage", self.stage, STAGES)
+        if not 0 < len(self.qubits) == len(set(self.qubits)):
+            raise ValueError(f"name each qubit that collapses once, got {list(self.qubits)}")
+
+    def __str__(self) -> str:
+        return f"{self.model} on {', '.join(self.qubits)} after {self.stage}"
+
+    @property
+    def strongest(self) -> float:
+        """The largest γ that is swept or searched."""
+        return MODELS[self.model].strongest
+
+    def angle(self, gamma: float) -> float:
+        return math.acos(MODELS[self.model].shrink(check_number("gamma", gamma, 0, 1)))
+
+    def places(self, protocol: Protocol) -> list[int]:
+        known = protocol.qubits
+        return [known.index(check_choice("a collapsing qubit", q, known)) for q in self.qubits]
+
+    def inserted(
+        self, circuit: QuantumCircuit, protocol: Protocol, angle: Parameter
+    ) -> QuantumCircuit:
+        """The circuit, transpiled or not, with the channels in it."""
+        channel, result = Channel(MODELS[self.model].factors, angle), circuit.copy_empty_like()
+        for item in circuit.data:
+            result.append(item)
+            if item.label == self.stage:  # a barrier's qubits show where routing has put ours
+                for place in self.places(protocol):
+                    result.append(CircuitInstruction(channel, [item.qubits[place]]))
+        return result

@@ -1,0 +1,227 @@
+"""Get counts for the protocol, set them against exact simulations, and store it all."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from qiskit import QuantumCircuit, qasm3
+
+from qkernel.branch_transfer import Collapse, Protocol, Simulation, gamma_bound, witnesses
+from qkernel.branch_transfer.counts import Counts, Tallies
+from qkernel.branch_transfer.execution import DEFAULT_SHOTS, request, tallies_of
+from qkernel.branch_transfer.protocol import BASES, basis_angles
+from qkernel.branch_transfer.witnesses import NAMES, as_data, is_correctable
+from qkernel.devices.cost import Cost
+from qkernel.devices.request import Measurement, Request, describe_run
+from qkernel.engines.density import require_noise
+from qkernel.feature_maps.base import placed_instructions, readout_layout
+from qkernel.noise.channels import average_infidelity
+from qkernel.noise.halves import OPTIMIZATION_LEVEL
+from qkernel.noise.resolve import Noise, resolve_noise
+from qkernel.noise.source import NoiseSource, describe_noise
+from qkernel.reporting.folders import OutputFolders
+from qkernel.reporting.manifest import Manifest
+from qkernel.reporting.study import Findings, reserved, store_findings
+from qkernel.storage import Content, content_hash
+from qkernel.studies.branch_transfer import sweeps
+from qkernel.studies.branch_transfer.report import write_report
+
+if TYPE_CHECKING:
+    from qkernel.devices.device import Device
+
+STUDY = "branch-transfer"
+_DEFAULT_DISTANCE = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    protocol: Protocol = field(default_factory=Protocol)
+    bases: tuple[str, ...] = BASES
+    shots: int | None = DEFAULT_SHOTS
+    noise: "Noise | None" = None
+    """What is simulated; with a device, its own calibration if unset."""
+    optimization_level: int = OPTIMIZATION_LEVEL
+    layout: tuple[int, ...] | None = None
+    device: "Device | None" = None
+    counts: Counts | None = None
+    """Analyse these, in place of running the protocol."""
+    collapse: Collapse = field(default_factory=Collapse)
+    gamma_sweep: bool = False
+    scaling: bool = False
+    """Repeat for each distance up to the protocol's, or up to 6 if that is 1."""
+    seed: int = 42
+
+    def __post_init__(self) -> None:
+        if self.counts:
+            if self.device:
+                raise ValueError("stored counts are only analysed; leave out the backend")
+            tallies = self.counts.tallies
+            object.__setattr__(self, "protocol", self.counts.protocol)
+            object.__setattr__(self, "bases", tuple(tallies))
+            object.__setattr__(self, "shots", min(t.shots or 0 for t in tallies.values()))
+
+    @property
+    def scaled_protocols(self) -> list[Protocol]:
+        widest = len(self.protocol.differing)
+        distances = range(1, (widest if widest > 1 else _DEFAULT_DISTANCE) + 1)
+        scaled = [replace(self.protocol, friend_qubits=d, distance=None) for d in distances]
+        return scaled if self.scaling else []
+
+
+def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
+    """Store the bundle, and return its summary."""
+    protocol, bases, shots = settings.protocol, settings.bases, settings.shots
+    # Whatever cannot be simulated is refused here, before a device is paid.
+    settings.collapse.places(protocol)
+    if settings.device:
+        settings.device.connect()
+    source = _noise_source(settings)
+    ideal, model = Simulation.of(protocol), Simulation.of(protocol, source)
+    if settings.noise is not None and source:
+        require_noise([model.circuit], readout_layout(model.circuit), source)
+    scaling_noise = source or _noise_source(replace(settings, noise="brisbane"))
+    scaling = sweeps.scaling(settings.scaled_protocols, scaling_noise, bases)
+    if settings.device and shots:
+        settings.device.cost(_requests(settings), shots).require_within_budget()
+
+    with reserved(folders):
+        measurements = _measure(settings)
+        circuit = measurements[0].origins[0].circuit if measurements else model.circuit
+        if measurements and settings.noise is None:  # a resumed job may have another layout
+            model = Simulation.of(protocol, source, circuit=circuit)
+        kind, counts = _counts(settings, model, measurements)
+        tallies = counts.tallies
+        bound = gamma_bound(counts, settings.collapse)
+        summary: dict[str, Any] = {
+            **dict.fromkeys(NAMES),
+            **as_data(witnesses(tallies)),
+            "kind": kind,
+            "source": counts.source,
+            "protocol": asdict(protocol),
+            "shots": {basis: tally.shots for basis, tally in tallies.items()},
+            "job_ids": list(dict.fromkeys(t.job_id for t in tallies.values() if t.job_id)),
+            "readout_corrected": _corrected(tallies),
+            "ideal": as_data(witnesses(ideal.expected(bases))),
+            "noisy": source and as_data(witnesses(model.expected(bases))),
+            "noise": source and source.description,
+            "circuit": None if settings.counts else sweeps.circuit_size(circuit),
+            "collapse": {"channel": str(settings.collapse), "bound": bound and asdict(bound)},
+        }
+        files = _circuit_files(protocol.circuit(), "circuit", bases)
+        if source:
+            files |= _circuit_files(circuit, "transpiled", bases)
+            files["noise.json"] = _noise_record(model.circuit, source)
+        if shots:
+            files["counts.json"] = counts.to_dict()
+        if measurements:
+            files["device.json"] = measurements[0].describe()
+        if settings.gamma_sweep:
+            summary["collapse"] |= sweeps.collapse(model, settings.collapse, bases, shots)
+        for scaled, measurement in zip(settings.scaled_protocols, measurements[1:], strict=False):
+            more = Counts(scaled, tallies_of(measurement, scaled, bases), _describe(measurement))
+            scaling.append(sweeps.measured_scaling(more, measurement.origins[0].circuit))
+            files[f"counts_distance_{scaled.friend_qubits}.json"] = more.to_dict()
+        if scaling_noise and scaling:
+            summary["scaling"] = {
+                "noise": describe_noise(scaling_noise.description),
+                "rows": scaling,
+            }
+        job_ids = [o.job_id for m in measurements for o in m.origins] or summary["job_ids"]
+        _store(settings, folders, summary, files, job_ids, tallies, ideal.expected(bases))
+    return summary
+
+
+def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any]]:
+    """What the device would cost, and what its calibration predicts."""
+    if settings.device is None or settings.shots is None:
+        raise ValueError("a dry run needs a device and a number of shots")
+    model = Simulation.of(settings.protocol, settings.device.noise_source())
+    predicted = witnesses(model.expected(settings.bases, shots=settings.shots))
+    return settings.device.cost(_requests(settings), settings.shots), as_data(predicted)
+
+
+def _noise_source(settings: Settings) -> NoiseSource | None:
+    if settings.noise is None:
+        return settings.device.noise_source() if settings.device else None
+    return resolve_noise(settings.noise).with_transpiler(
+        settings.optimization_level, settings.layout
+    )
+
+
+def _requests(settings: Settings) -> list[Request]:
+    return [request(p, settings.bases) for p in [settings.protocol, *settings.scaled_protocols]]
+
+
+def _measure(settings: Settings) -> list[Measurement]:
+    if settings.device is None:
+        return []
+    return settings.device.measure(_requests(settings), settings.shots or 0, settings.seed)
+
+
+def _describe(measurement: Measurement) -> str:
+    return describe_run(measurement.describe())
+
+
+def _counts(
+    settings: Settings, model: Simulation, measurements: list[Measurement]
+) -> tuple[str, Counts]:
+    """What kind of result this is, and the result."""
+    protocol, bases, shots = settings.protocol, settings.bases, settings.shots
+    if settings.counts:
+        return "stored", settings.counts
+    if measurements:
+        main = measurements[0]
+        kind = "hardware" if main.is_hardware else "device"
+        return kind, Counts(protocol, tallies_of(main, protocol, bases), _describe(main))
+    tallies = (
+        model.sampled(bases, shots=shots, seed=settings.seed) if shots else model.expected(bases)
+    )
+    noise = f"with {describe_noise(model.source.description)}" if model.source else "without noise"
+    return "simulated", Counts(protocol, tallies, f"Simulated {noise}")
+
+
+def _corrected(tallies: Tallies) -> dict[str, Any] | None:
+    return as_data(witnesses(tallies, corrected=True)) if is_correctable(tallies) else None
+
+
+def _circuit_files(
+    circuit: QuantumCircuit, stem: str, bases: tuple[str, ...]
+) -> dict[str, Content]:
+    return {
+        f"{stem}_{basis}.qasm": qasm3.dumps(circuit.assign_parameters(angles))
+        for basis, angles in zip(bases, basis_angles(bases), strict=True)
+    }
+
+
+def _noise_record(circuit: QuantumCircuit, source: NoiseSource) -> dict[str, Any]:
+    layout = readout_layout(circuit)
+    gates = [
+        {"name": name, "qubits": qubits, "error": average_infidelity(noise)}
+        for name, qubits in sorted(set(placed_instructions(circuit)))
+        if name != "measure" and (noise := source.gate_noise(name, qubits)) is not None
+    ]
+    misread = source.misread(layout).tolist()
+    return source.description | {"layout": layout, "misread": misread, "gates": gates}
+
+
+def _store(
+    settings: Settings,
+    folders: OutputFolders,
+    summary: dict[str, Any],
+    files: dict[str, Content],
+    job_ids: list[str],
+    tallies: Tallies,
+    ideal: Tallies,
+) -> None:
+    from qkernel.studies.branch_transfer.plots import draw_plots  # a dry run needs no matplotlib
+
+    findings = Findings(
+        summary=summary,
+        report=write_report(summary),
+        files=files | sweeps.tables(summary),
+        plots=draw_plots(summary, settings.protocol, tallies, ideal),
+        job_ids=list(dict.fromkeys(job_ids)),
+    )
+    shared = {name: summary[name] for name in ("protocol", "shots", "kind", "noise")}
+    shared["optimization_level"] = settings.optimization_level
+    data_hash = content_hash(*(tally.frequencies for tally in tallies.values()))
+    store_findings(folders, Manifest(STUDY, shared, settings.seed, data_hash), findings)
