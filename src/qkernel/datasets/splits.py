@@ -44,6 +44,16 @@ def iris_split(seed: int) -> Split:
 def stratified_split(
     X: np.ndarray, labels: np.ndarray, feature_names: list[str], seed: int
 ) -> Split:
+    y, class_names = number_classes(labels)
+    n_test = max(len(class_names), int(np.ceil(TEST_SHARE * len(y))))
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=n_test, random_state=seed, stratify=y
+    )
+    return Split(X_train, X_test, y_train, y_test, feature_names, class_names)
+
+
+def number_classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the class names, and those names."""
     # Numbering classes as they appear makes every result independent of their names.
     y, names = pd.factorize(labels)
     class_names, counts = names.tolist(), np.bincount(y)
@@ -54,8 +64,4 @@ def stratified_split(
             f"class {class_names[counts.argmin()]!r}, one of {len(counts)}, has {counts.min()} "
             "row(s); the target must hold classes with at least 3 rows each"
         )
-    n_test = max(len(counts), int(np.ceil(TEST_SHARE * len(y))))
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=n_test, random_state=seed, stratify=y
-    )
-    return Split(X_train, X_test, y_train, y_test, feature_names, class_names)
+    return y, class_names

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from qkernel.datasets.cells import read_cells
+from qkernel.datasets.molecules import DESCRIPTORS, Molecules, read_molecules
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|#|unnamed: \d+)|.*[a-z]I[dD]")
@@ -21,6 +23,8 @@ class Table:
     X: np.ndarray
     feature_names: list[str]
     labels: np.ndarray | None
+    groups: np.ndarray | None = None
+    molecules: Molecules | None = None
 
     def in_order_of(self, other: "Table") -> np.ndarray:
         """The features, matched by name to those of another table."""
@@ -39,36 +43,117 @@ def read_table(
     features: Sequence[str] | None = None,
     drop: Sequence[str] = (),
     header: bool | None = None,
+    group: str | None = None,
+    smiles: str | None = None,
+    keep_blank_smiles: bool = False,
 ) -> Table:
     """Read numeric features, and labels if a `target` column is named.
 
     Args:
-        features: The feature columns, in order. If unset, all but the target, those in `drop`,
-            and identifiers.
+        features: The feature columns, in order. If unset, all but the target, the group, those
+            in `drop`, and identifiers.
         header: Whether the first row holds names. If unset it must not look like data. Columns
             without a name go by their numbers, from 1.
+        group: A column whose equal cells mark rows that belong together.
+        smiles: A column of molecules. Their descriptors are the features, followed by any that
+            `features` names. Rows without a readable molecule are dropped.
+        keep_blank_smiles: Read a blank as a molecule without atoms instead.
     """
+    roles = {"target": target, "group": group, "SMILES column": smiles}
+    named = [name for name in roles.values() if name is not None]
     cells = read_cells(path)
-    try:
+    with _naming(path):
         body, unnamed = _apply_header(_without_titles(cells, path), header)
-        for name in [*(features or ()), *drop, *([] if target is None else [target])]:
-            if name not in body:
-                raise ValueError(f"no column {name!r}; it has {_listing(list(body.columns))}")
+        _require_columns(body, [*(features or ()), *drop, *named])
         if features is None:
-            others = [name for name in body if name != target and name not in drop]
+            others = [] if smiles else [name for name in body if name not in (*named, *drop)]
             features = [n for n in others if not _is_identifier(body[n], n in unnamed, path)]
         features = [name for name in features if name not in drop]
-        if target in features:
-            raise ValueError(f"the target {target!r} cannot also be a feature")
-        if not features:
+        for role, name in roles.items():
+            if name in features:
+                raise ValueError(f"the {role} {name!r} cannot also be a feature")
+        if not features and not smiles:
             raise ValueError("no feature column is left")
+        molecules = None
+        if smiles:
+            molecules = read_molecules(body[smiles], keep_blanks=keep_blank_smiles)
+            body = body.drop(index=[row for row, *_ in molecules.dropped])
+            _report_dropped(molecules, smiles, path, n_left=len(body))
         labels = None if target is None else _labels(body[target])
-        return Table(_numbers(body[features]), features, labels)
+        groups = None if group is None else _labels(body[group], "group")
+        X = _numbers(body[features])
+    if molecules:
+        X, features = np.hstack([molecules.descriptors(), X]), [*DESCRIPTORS, *features]
+    return Table(X, features, labels, groups, molecules)
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Every row of a file, usable or not, labelled by its number in the file."""
+
+    cells: pd.DataFrame
+    X: np.ndarray
+    problems: pd.Series
+    """Why a row has no features; empty where it has."""
+
+
+def read_new_rows(
+    path: Path, columns: Sequence[str], *, smiles: str | None = None, header: bool | None = None
+) -> NewRows:
+    """Read the features that `read_table` would, but let no bad row stop the others."""
+    cells = read_cells(path)
+    with _naming(path):
+        cells = _without_titles(cells, path)
+        body, unnamed = _apply_header(cells, header)
+        _require_columns(body, [*columns, *([smiles] if smiles else [])])
+    first = 1 if header is False else cells.index[0] + 1
+    body = body.reindex(range(first, body.index[-1] + 1), fill_value="")
+    X, problems = _parsed(body[list(columns)]), pd.Series("", body.index)
+    for row, column in np.argwhere(np.isnan(X))[::-1]:  # a row's first fault is the one kept
+        name = columns[column]
+        problems.iat[row] = f"column {name!r}: {_cell_problem(body[name].iat[row])}"
+    if smiles:
+        molecules = read_molecules(body[smiles])
+        for row, _, reason in molecules.dropped:
+            problems[row] = f"the SMILES is {reason}"
+        descriptors = np.full((len(body), len(DESCRIPTORS)), np.nan)
+        descriptors[~body.index.isin([row for row, *_ in molecules.dropped])] = (
+            molecules.descriptors()
+        )
+        X = np.hstack([descriptors, X])
+    if (last := body.columns[-1]) in unnamed:  # the row's cells may have slipped to the right
+        problems[body[last] != ""] = "the row has more cells than the header"
+    problems[(body == "").all(axis=1)] = "the row is blank"
+    return NewRows(body, X, problems)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _listing(names: list[str]) -> str:
+def _require_columns(body: pd.DataFrame, names: list[str]) -> None:
+    for name in names:
+        if name not in body:
+            raise ValueError(f"no column {name!r}; it has {_listing(list(body.columns))}")
+
+
+def _report_dropped(molecules: Molecules, column: str, path: Path, n_left: int) -> None:
+    if not n_left:
+        row, text, _ = molecules.dropped[0]
+        raise ValueError(f"column {column!r} holds no readable SMILES; row {row} has {text!r}")
+    if molecules.dropped:
+        warnings.warn(
+            f"{path}: dropping {len(molecules.dropped)} row(s) with blank or unparsable SMILES: "
+            + _listing([row for row, *_ in molecules.dropped]),
+            stacklevel=3,
+        )
+
+
+def _listing(names: Sequence[object]) -> str:
     return ", ".join(map(repr, names[:20])) + (", …" if len(names) > 20 else "")
 
 
@@ -132,34 +217,43 @@ def _is_identifier(column: pd.Series, is_unnamed: bool, path: Path) -> bool:
     return False
 
 
-def _numbers(cells: pd.DataFrame) -> np.ndarray:
+def _parsed(cells: pd.DataFrame) -> np.ndarray:
+    """NaN where a cell is not a finite number."""
     text = pd.Series(cells.to_numpy().ravel(), dtype=str).str.replace("−", "-")
     with_commas = text[text.str.contains(",", regex=False)]
     if len(with_commas):
-        has_points = text.str.contains(".", regex=False).any()
+        has_points = text.str.contains(r"\d\.|\.\d").any()
         if not has_points and not with_commas.str.fullmatch(_COULD_BE_THOUSANDS).all():
             text = text.str.replace(",", ".")
-    bad = ~np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float)).reshape(cells.shape)
-    if bad.any():
+    is_finite = np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float))
+    # to_numeric can be a last digit off; float() is exact.
+    return text.where(is_finite, "nan").to_numpy(object).astype(float).reshape(cells.shape)
+
+
+def _cell_problem(value: str) -> str:
+    if value.lower() in _MISSING:
+        return "the value is missing (NaN); fill it in or remove the row"
+    return f"{value!r} is not a finite number written like 1234.5"
+
+
+def _numbers(cells: pd.DataFrame) -> np.ndarray:
+    numbers = _parsed(cells)
+    if (bad := np.isnan(numbers)).any():
         row, column = np.argwhere(bad)[0]
         value = cells.iat[row, column]
+        problem = _cell_problem(value)
         if bad[:, column].all() and "," not in value:
             problem = f"{value!r} is not a number; leave the column out with --drop"
-        elif value.lower() in _MISSING:
-            problem = "the value is missing (NaN); fill it in or remove the row"
-        else:
-            problem = f"{value!r} is not a finite number written like 1234.5"
         raise ValueError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
-    # to_numeric can be a last digit off; float() is exact.
-    return text.to_numpy(object).astype(float).reshape(cells.shape)
+    return numbers
 
 
-def _labels(column: pd.Series) -> np.ndarray:
+def _labels(column: pd.Series, kind: str = "class") -> np.ndarray:
     missing = column[column.str.lower().isin(_MISSING)]
     if len(missing):
         raise ValueError(
             f"row {missing.index[0]}, column {column.name!r}: the label {missing.iloc[0]!r} "
-            "reads as missing; give the row a class or remove it"
+            f"reads as missing; give the row a {kind} or remove it"
         )
     labels = column.str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)  # 1.0 is the class 1
     distinct = labels.drop_duplicates()
@@ -167,6 +261,6 @@ def _labels(column: pd.Series) -> np.ndarray:
     if len(clashing):
         raise ValueError(
             f"column {column.name!r} has labels that differ only in case, "
-            f"{_listing(clashing.tolist())} (row {clashing.index[-1]}); spell each class one way"
+            f"{_listing(clashing.tolist())} (row {clashing.index[-1]}); spell each {kind} one way"
         )
     return labels.to_numpy(str)

@@ -1,10 +1,13 @@
-"""Checks on kernel matrices."""
+"""Checks on kernel matrices, and measures of what they can learn."""
 
+import math
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from qkernel.checks import check_count, check_number, check_positive
 
 
 class ShotNoiseWarning(UserWarning):
@@ -27,7 +30,7 @@ def verify_kernel(K: ArrayLike, tolerance: float = 1e-10) -> KernelCheck:
     matrix = as_square_matrix(K)
     asymmetry = float(np.abs(matrix - matrix.T).max())
     diagonal = np.diagonal(matrix)
-    least = float(np.linalg.eigvalsh((matrix + matrix.T) / 2)[0])
+    least = float(kernel_spectrum(matrix)[-1])
     return KernelCheck(
         symmetric=asymmetry <= tolerance,
         unit_diagonal=bool(np.abs(diagonal - 1).max() <= tolerance),
@@ -52,6 +55,99 @@ def kernel_alignment(A: ArrayLike, B: ArrayLike, *, centred: bool = False) -> fl
         a, b = (m - m.mean(axis=0) - m.mean(axis=1, keepdims=True) + m.mean() for m in (a, b))
     norms = np.linalg.norm(a) * np.linalg.norm(b)
     return float(np.vdot(a, b) / norms) if norms else 0.0
+
+
+def target_alignment(K: ArrayLike, y: ArrayLike) -> float:
+    """The centred alignment (Cortes et al. 2012) with the kernel that is 1 within a class, else 0.
+
+    It is 1 if `K` sees the classes and nothing else, and near 0 if it is blind to them.
+    """
+    matrix, labels = as_square_matrix(K), np.asarray(y)
+    if labels.shape != (len(matrix),):
+        raise ValueError(f"y must hold {len(matrix)} labels, got shape {labels.shape}")
+    return kernel_alignment(matrix, labels[:, None] == labels, centred=True)
+
+
+def kernel_spectrum(K: ArrayLike) -> np.ndarray:
+    """The eigenvalues of the symmetric part, largest first."""
+    matrix = as_square_matrix(K)
+    return np.linalg.eigvalsh((matrix + matrix.T) / 2)[::-1]
+
+
+def effective_rank(K: ArrayLike) -> float:
+    """exp of the entropy of the positive eigenvalues (Roy and Vetterli 2007).
+
+    It is 1 if all rows look alike, and n if each is like no other. Neither kernel generalises.
+    """
+    spectrum = kernel_spectrum(K)
+    shares = spectrum[spectrum > 0] / spectrum[spectrum > 0].sum()
+    return float(np.exp(-shares @ np.log(shares))) if len(shares) else 0.0
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The off-diagonal entries of a Gram matrix of probabilities, against shot noise."""
+
+    mean: float
+    variance: float
+
+    def shot_variance(self, shots: int) -> float:
+        """The mean of k(1 − k)/shots, which sampling adds to the variance."""
+        return max(0.0, self.mean * (1 - self.mean) - self.variance) / check_count("shots", shots)
+
+    def shots_needed(self, ratio: float = 3.0) -> int | None:
+        """The shots that make the standard deviation `ratio` times that of shot noise.
+
+        `None` if the entries are all equal.
+        """
+        if self.variance < np.finfo(float).eps ** 2:
+            return None
+        return max(
+            1,
+            math.ceil(check_positive("ratio", ratio) ** 2 * self.shot_variance(1) / self.variance),
+        )
+
+
+def off_diagonal_spread(K: ArrayLike) -> Spread:
+    """The mean and variance of the entries off the diagonal.
+
+    >>> off_diagonal_spread([[1, 0.4, 0.5], [0.4, 1, 0.6], [0.5, 0.6, 1]]).shots_needed()
+    329
+    """
+    matrix = as_square_matrix(K)
+    if (n := len(matrix)) < 2:
+        raise ValueError("a Gram matrix needs two rows to have entries off its diagonal")
+    entries = matrix.ravel()[1:].reshape(n - 1, n + 1)[:, :-1]  # a view, without the diagonal
+    return Spread(float(entries.mean()), float(entries.var()))
+
+
+def geometric_difference(
+    K_classical: ArrayLike, K_quantum: ArrayLike, regularisation: float = 1e-3
+) -> float:
+    """g = √‖√Q √C (C + λ)⁻² √C √Q‖ of Huang et al. (2021), with both traces scaled to n.
+
+    Where g is far below √n, the classical kernel C learns any labels about as well as the quantum
+    kernel Q. A large g only leaves room for an advantage. Negative eigenvalues count as 0.
+    """
+    classical, quantum = as_square_matrix(K_classical), as_square_matrix(K_quantum)
+    if classical.shape != quantum.shape:
+        raise ValueError(
+            f"the matrices must have one shape, got {classical.shape} and {quantum.shape}"
+        )
+    ridge = check_number("regularisation", regularisation, low=0)
+    (c, c_vectors), (q, q_vectors) = (_normalised_eigenpairs(m) for m in (classical, quantum))
+    if c[0] + ridge < len(c) ** 2 * np.finfo(float).eps:
+        raise ValueError("the classical matrix is singular; give a regularisation above 0")
+    product = (np.sqrt(c) / (c + ridge))[:, None] * (c_vectors.T @ q_vectors) * np.sqrt(q)
+    return float(np.sqrt(np.linalg.eigvalsh(product.T @ product)[-1]))
+
+
+def _normalised_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    if values[-1] <= 0:
+        raise ValueError("a Gram matrix must have a positive eigenvalue")
+    values = np.maximum(values, 0)
+    return values * len(values) / values.sum(), vectors
 
 
 def as_square_matrix(K: ArrayLike) -> np.ndarray:

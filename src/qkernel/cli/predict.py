@@ -1,0 +1,61 @@
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+
+from qkernel.cli.output import Output
+from qkernel.reporting.markdown import text_table
+
+SUMMARY = "Score new rows or molecules with the quantum model that qke compare chose."
+
+_ROWS_SHOWN = 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS_DIR", help="such as results/compare")
+    add("file", type=Path, metavar="FILE", help="a CSV, TSV or xlsx table")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("predictions.csv"),
+        metavar="FILE",
+        help="default: predictions.csv",
+    )
+    add("--smiles", metavar="COLUMN", help="the molecules (default: the column trained on)")
+    add("--header", action=BooleanOptionalAction, help="whether the first row holds names")
+
+
+def execute(arguments: Namespace) -> Output:
+    path = arguments.output
+    if path.suffix.lower() != ".csv" or path.is_dir():
+        raise ValueError(f"-o must name a .csv file, got {path}")
+    if path.exists() and path.samefile(arguments.file):
+        raise ValueError(f"{path} is the input; name another file with -o")
+
+    from qkernel.reporting.spreadsheet import csv_text
+    from qkernel.storage import require_writable, write_keeping_earlier
+    from qkernel.studies.compare.prediction import load_model, predict_file
+
+    model = load_model(arguments.results)
+    require_writable(path.parent)
+    cells, found = predict_file(
+        model, arguments.file, smiles=arguments.smiles, header=arguments.header
+    )
+    merged = cells.merge(found, left_index=True, right_index=True, suffixes=("_input", ""))
+    write_keeping_earlier(path, csv_text(merged))
+
+    rows = found.rename_axis("row").reset_index()
+    records = rows.astype(object).where(rows.notna() & (rows != ""), None).to_dict("records")
+    shown = [
+        [str(row["row"]), row["prediction"] or "", row["problem"] or ""]
+        for row in records[:_ROWS_SHOWN]
+    ]
+    scored = int((found["problem"] == "").sum())
+    lines = [
+        text_table([["Row", "Prediction", "Problem"], *shown]),
+        *(["…"] if len(records) > _ROWS_SHOWN else []),
+        "",
+        f"Scored {scored:,} of {len(records):,} rows.",
+    ]
+    data = {"scored": scored, "not_scored": len(records) - scored, "rows": records}
+    return Output("\n".join(lines), data, [path])

@@ -1,0 +1,19 @@
+"""The tables that `--dataset` names."""
+
+from sklearn import datasets
+
+from qkernel.checks import check_choice
+from qkernel.datasets.bbbp import load_bbbp
+from qkernel.datasets.tables import Table
+
+
+def load_dataset(name: str, seed: int = 42) -> Table:
+    """Two moons, BBBP, or one of scikit-learn's small tables."""
+    check_choice("dataset", name, ("moons", "iris", "wine", "breast_cancer", "bbbp"))
+    if name == "bbbp":
+        return load_bbbp()
+    if name == "moons":
+        X, y = datasets.make_moons(100, noise=0.1, random_state=seed)
+        return Table(X, ["x0", "x1"], y.astype(str))
+    bunch = getattr(datasets, f"load_{name}")()
+    return Table(bunch.data, list(map(str, bunch.feature_names)), bunch.target_names[bunch.target])

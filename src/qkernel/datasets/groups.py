@@ -1,0 +1,114 @@
+"""Splits that keep groups of rows together, and leave every class in every part."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.model_selection._split import GroupsConsumerMixin
+
+from qkernel.checks import check_count, check_number
+from qkernel.datasets.molecules import read_molecules
+
+_ATTEMPTS = 50
+
+
+def partition_groups(
+    groups: ArrayLike,
+    y: ArrayLike,
+    shares: Sequence[float],
+    seed: int,
+    *,
+    largest_first: bool = False,
+    spare_groups: int = 0,
+) -> list[np.ndarray]:
+    """The rows of one part per share, and of a last part that takes the rest.
+
+    The groups are shuffled, and each goes to the first part that is still short of its share. If
+    that leaves a part without some class, each part is first dealt a group of every class.
+
+    Args:
+        largest_first: Deal in order of size, so that only ties are shuffled.
+        spare_groups: The first part must hold each class in this many more groups, so that it can
+            be split again.
+    """
+    members, _ = pd.factorize(np.asarray(groups), use_na_sentinel=False)
+    classes, _ = pd.factorize(np.asarray(y))
+    sizes = np.bincount(members)
+    holds = np.zeros((len(sizes), classes.max() + 1), bool)
+    holds[members, classes] = True
+    quotas = [int(share * len(members)) for share in shares]
+    needs = [1 + spare_groups] + [1] * len(shares)
+    if (fewest := holds.sum(axis=0).min()) < sum(needs):
+        raise ValueError(
+            f"one class occurs in only {fewest} group(s), but needs {sum(needs)} to be in every "
+            "part of a split; use finer groups, or leave that class out"
+        )
+    random = np.random.RandomState(seed)
+    for attempt in range(_ATTEMPTS):
+        order = random.permutation(len(sizes))
+        if largest_first:
+            order = order[np.argsort(-sizes[order], kind="stable")]
+        part_of = _deal_classes(holds, order, needs) if attempt else np.full(len(sizes), -1)
+        _fill(part_of, order, sizes, quotas)
+        if all(holds[part_of == part].sum(axis=0).min() >= need for part, need in enumerate(needs)):
+            rows = np.argsort(np.argsort(order)[members], kind="stable")
+            return [rows[part_of[members[rows]] == part] for part in range(len(needs))]
+    raise ValueError("no split of the groups has every class in every part; use finer groups")
+
+
+def _deal_classes(holds: np.ndarray, order: np.ndarray, needs: list[int]) -> np.ndarray:
+    """Each group's part, or -1: from the end of `order`, as few as give every part every class."""
+    part_of = np.full(len(holds), -1)
+    for label in np.argsort(holds.sum(axis=0), kind="stable"):
+        for part in reversed(range(len(needs))):
+            missing = max(0, needs[part] - holds[part_of == part, label].sum())
+            free = order[(part_of[order] < 0) & holds[order, label]]
+            part_of[free[::-1][:missing]] = part
+    return part_of
+
+
+def _fill(part_of: np.ndarray, order: np.ndarray, sizes: np.ndarray, quotas: list[int]) -> None:
+    for part, quota in enumerate(quotas):
+        free = order[part_of[order] < 0]
+        rows_before = sizes[part_of == part].sum() + np.cumsum(sizes[free]) - sizes[free]
+        part_of[free[rows_before < quota]] = part
+    part_of[part_of < 0] = len(quotas)
+
+
+class ScaffoldSplit(GroupsConsumerMixin, BaseCrossValidator):
+    """Training and test rows that share no Bemis–Murcko scaffold, and each hold every class.
+
+    Common scaffolds go to the training rows, so the test is on rare ones. Scaffolds of one size
+    are shuffled, split i with the seed `random_state + i`.
+
+    >>> smiles = ["c1ccccc1", "Cc1ccccc1", "Oc1ccccc1", "C1CC1", "CC1CC1"]
+    >>> next(ScaffoldSplit(test_size=0.4).split(smiles, [0, 1, 0, 1, 0]))
+    (array([0, 1, 2]), array([3, 4]))
+    """
+
+    def __init__(self, n_splits: int = 5, *, test_size: float = 0.2, random_state: int = 0) -> None:
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.random_state = random_state
+
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        return check_count("n_splits", self.n_splits)
+
+    def split(
+        self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The SMILES are `groups` or, if that is unset, `X`."""
+        smiles = np.ravel(X if groups is None else groups)
+        if y is None or len(smiles) != len(np.asarray(y)):
+            raise ValueError("ScaffoldSplit needs y, and one SMILES per row as X or as groups")
+        share = 1 - check_number("test_size", self.test_size, 0, 1)
+        seed = check_count("random_state", self.random_state, least=0)
+        molecules = read_molecules(smiles)
+        for row, text, reason in molecules.dropped:
+            raise ValueError(f"the SMILES at index {row}, {text!r}, is {reason}; leave it out")
+        scaffolds = molecules.scaffolds()
+        for number in range(self.get_n_splits()):
+            train, test = partition_groups(scaffolds, y, [share], seed + number, largest_first=True)
+            yield np.sort(train), np.sort(test)

@@ -1,0 +1,103 @@
+"""Outer folds with their inner ones, and intervals that allow for their overlap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
+
+from qkernel.datasets.groups import partition_groups
+
+INNER_FOLDS = 3
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: np.ndarray
+    test: np.ndarray
+    inner: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    """Rows to fit on and rows to validate on, as positions within `train`."""
+    n_fitted: int | None = None
+    """If set, only this many of `train` are ever fitted on."""
+
+    @classmethod
+    def holdout(cls, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> "Fold":
+        """One validation set, on which the winner is not refitted."""
+        both = np.concatenate([train, validation])
+        fit, held_out = np.split(np.arange(len(both)), [len(train)])
+        return cls(both, test, [(fit, held_out)], len(train))
+
+
+def nested_folds(y: np.ndarray, n_folds: int, repeats: int, seed: int) -> list[Fold]:
+    """Shuffled, stratified folds; fewer if a class is too small to be in all of them."""
+
+    def most(count: int, labels: np.ndarray) -> int:
+        return min(count, int(np.bincount(labels).min()))
+
+    outer = RepeatedStratifiedKFold(n_splits=most(n_folds, y), n_repeats=repeats, random_state=seed)
+    folds = []
+    for train, test in outer.split(y, y):
+        if np.bincount(y[train]).min() < 2:
+            raise ValueError("a class is too small for so few folds; raise --folds")
+        inner = StratifiedKFold(most(INNER_FOLDS, y[train]), shuffle=True, random_state=seed)
+        folds.append(Fold(train, test, list(inner.split(train, y[train]))))
+    return folds
+
+
+def group_folds(
+    y: np.ndarray, groups: np.ndarray, n_folds: int, repeats: int, seed: int
+) -> list[Fold]:
+    """Random splits of the groups, as many and as large as those of `nested_folds`."""
+    folds = []
+    seeds = np.random.default_rng(seed).integers(2**32, size=(n_folds * repeats, 1 + INNER_FOLDS))
+    for outer_seed, *inner_seeds in seeds.tolist():
+        train, test = partition_groups(groups, y, [1 - 1 / n_folds], outer_seed, spare_groups=1)
+        share = [1 - 1 / INNER_FOLDS]
+        inner = [partition_groups(groups[train], y[train], share, s) for s in inner_seeds]
+        folds.append(Fold(train, test, [(fit, held_out) for fit, held_out in inner]))
+    return folds
+
+
+def fold_correlation(folds: Sequence[Fold]) -> float:
+    """How alike two folds' scores are taken to be.
+
+    That is the test share (Nadeau and Bengio 2003), or the share of test rows that two folds have
+    in common if that is more, as it is where few groups can be tested.
+    """
+    tested = np.concatenate([fold.test for fold in folds])
+    test_share = len(tested) / sum(len(fold.train) + len(fold.test) for fold in folds)
+    times = np.bincount(tested)
+    shared = times @ (times - 1) / (max(1, len(folds) - 1) * len(tested))
+    return max(test_share, float(shared))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over folds, its 95% interval, and the two-sided p-value against a mean of 0."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+
+def corrected_estimate(
+    values: ArrayLike, correlation: float, bounds: tuple[float, float], least_deviation: float = 0
+) -> Estimate:
+    """Student's t, with the variance of the mean widened from s²/k to s² (1/k + ρ/(1 − ρ)).
+
+    Args:
+        least_deviation: A floor for s. Scores on few rows are coarse, and can agree by chance.
+    """
+    values = np.asarray(values)
+    mean, count = float(values.mean()), len(values)
+    if correlation >= 1 or count < 2:  # one split, however often, has no spread to go by
+        return Estimate(mean, *bounds, 1.0)
+    deviation = max(values.std(ddof=1), least_deviation, np.finfo(float).eps)
+    error = deviation * np.sqrt(1 / count + correlation / (1 - correlation))
+    reach = error * stats.t.isf((1 - CONFIDENCE) / 2, count - 1)
+    low, high = np.clip([mean - reach, mean + reach], *bounds).tolist()
+    return Estimate(mean, low, high, float(2 * stats.t.sf(abs(mean) / error, count - 1)))

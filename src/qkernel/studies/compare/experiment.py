@@ -1,0 +1,217 @@
+"""Cross-validate every family, fit the chosen quantum model, and store the findings."""
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qkernel.checks import check_count, check_number
+from qkernel.datasets.molecules import DESCRIPTORS
+from qkernel.datasets.splits import number_classes
+from qkernel.datasets.tables import Table
+from qkernel.kernels import diagnostics
+from qkernel.models.families import Family
+from qkernel.models.folds import Fold, fold_correlation, group_folds, nested_folds
+from qkernel.models.nested import cross_validate, fit_best
+from qkernel.models.stored import MODEL_FILE, StoredModel
+from qkernel.models.tasks import CLASSIFICATION
+from qkernel.noise.resolve import resolve_noise
+from qkernel.reporting.folders import OutputFolders
+from qkernel.reporting.manifest import Manifest
+from qkernel.reporting.spreadsheet import csv_text
+from qkernel.reporting.study import Findings, reserved, store_findings
+from qkernel.storage import Content, content_hash
+from qkernel.studies.compare.candidates import Settings, classical_families, quantum_families
+from qkernel.studies.compare.scoring import BEST_QUANTUM, Contest
+
+STUDY = "compare"
+_ROWS_DIAGNOSED = 400
+_LARGEST_VALUE = 1e150  # its square is still finite
+
+
+@dataclass(frozen=True)
+class Comparison:
+    summary: dict[str, Any]
+    """Plain data: the `models` with their scores, the `difference` and its `verdict`, and more."""
+    model: StoredModel
+    """The quantum candidate that validated best, fitted on all rows."""
+    contest: Contest
+    y: np.ndarray
+    gram: np.ndarray
+    """The model's kernel, without shots, on a sample of the rows that is sorted by class."""
+    gram_labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Plan:
+    y: np.ndarray
+    classes: list[str]
+    rows: dict[str, np.ndarray]
+    groups: np.ndarray | None
+    folds: list[Fold]
+    families: dict[str, Family]
+
+
+def compare(table: Table, settings: Settings | None = None) -> Comparison:
+    """Tune and score quantum and classical models on a labelled table. Nothing is written."""
+    settings = settings or Settings()
+    return _carry_out(_plan(table, settings), table, settings)
+
+
+def run(dataset: str, table: Table, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
+    """Store the comparison, its report and its model in `folders`, and return the summary."""
+    from qkernel.studies.compare.plots import draw_plots
+    from qkernel.studies.compare.report import write_report
+
+    plan = _plan(table, settings)
+    with reserved(folders):
+        comparison = _carry_out(plan, table, settings)
+        summary = {"dataset": dataset, **comparison.summary}
+        findings = Findings(
+            summary=summary,
+            report=write_report(summary),
+            files=stored_files(comparison.contest, comparison.model, table),
+            plots=draw_plots(comparison),
+        )
+        data_hash = content_hash(*plan.rows.values(), plan.y, plan.classes, plan.groups)
+        manifest = Manifest(STUDY, summary["settings"], settings.seed, data_hash)
+        store_findings(folders, manifest, findings)
+    return summary
+
+
+def stored_files(contest: Contest, model: StoredModel, table: Table) -> dict[str, Content]:
+    files: dict[str, Content] = {"folds.csv": csv_text(contest.fold_table())}
+    if model.is_storable:
+        files[MODEL_FILE] = model.to_dict()
+    else:
+        warnings.warn(
+            "no model is stored for qke predict: its noise must be a name or a profile",
+            stacklevel=2,
+        )
+    if table.molecules and table.molecules.dropped:
+        files["dropped.csv"] = csv_text(pd.DataFrame(table.molecules.dropped))
+    return files
+
+
+def describe_data(table: Table, y: np.ndarray, classes: list[str]) -> dict[str, Any]:
+    return {
+        "rows": len(y),
+        "features": table.feature_names,
+        "classes": dict(zip(classes, np.bincount(y).tolist(), strict=True)),
+        "dropped": [row._asdict() for row in table.molecules.dropped] if table.molecules else [],
+    }
+
+
+def final_model(
+    contest: Contest, table: Table, y: np.ndarray, classes: list[str]
+) -> tuple[StoredModel, dict[str, Any]]:
+    """The quantum candidate that validated best, fitted on all rows, and its description."""
+    name, variant, C = contest.best_candidate(contest.names(quantum=True))
+    family = contest.families[name]
+    only = replace(family, variants=[family.variants[variant]], Cs=[C])
+    smiles = table.molecules.column if table.molecules else None
+    columns = table.feature_names[len(DESCRIPTORS) if table.molecules else 0 :]
+    stored = StoredModel(fit_best(only, contest.task, table.X, y)[0], classes, columns, smiles)
+    stored.kernel.set_params(shots=None, n_jobs=None)
+    description = {"model": name, **only.variants[0], "bandwidth": stored.kernel.bandwidth, "C": C}
+    return stored, description
+
+
+def _plan(table: Table, settings: Settings) -> _Plan:
+    """Find every mistake that can be found before the work starts."""
+    if table.labels is None or len(table.labels) != len(table.X):
+        raise ValueError("the table needs one label per row; name its target column")
+    if not (is_tame := (np.abs(table.X) < _LARGEST_VALUE).all(axis=0)).all():
+        raise ValueError(
+            f"column {table.feature_names[is_tame.argmin()]!r} must hold finite numbers "
+            f"below {_LARGEST_VALUE:g}"
+        )
+    if not np.ptp(table.X, axis=0).any():
+        raise ValueError("every row has the same features, so there is nothing to learn from")
+    y, classes = number_classes(np.asarray(table.labels).astype(str))
+    check_number("psd_epsilon", settings.psd_epsilon, low=0)
+    if settings.max_qubits is not None:
+        check_count("max_qubits", settings.max_qubits)
+    rows, groups = {"features": table.X}, table.groups
+    if table.molecules:
+        rows["fingerprints"] = table.molecules.fingerprints()
+        groups = table.molecules.scaffolds() if groups is None else groups
+    counts = check_count("folds", settings.folds, least=2), check_count("repeats", settings.repeats)
+    if groups is None:
+        folds = nested_folds(y, *counts, settings.seed)
+    else:
+        groups, _ = pd.factorize(np.asarray(groups), use_na_sentinel=False)
+        folds = group_folds(y, groups, *counts, settings.seed)
+    if settings.pca is not None:
+        check_count("pca", settings.pca, most=min(table.X.shape[1], *(len(f.train) for f in folds)))
+    families = classical_families(settings, with_fingerprints="fingerprints" in rows)
+    return _Plan(y, classes, rows, groups, folds, families | quantum_families(settings, table.X))
+
+
+def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
+    task = CLASSIFICATION
+    outcomes = cross_validate(plan.families, task, plan.rows, plan.y, plan.folds)
+    contest = Contest(plan.families, task, plan.folds, outcomes)
+    model, chosen = final_model(contest, table, plan.y, plan.classes)
+
+    sample = np.random.default_rng(settings.seed).permutation(len(plan.y))[:_ROWS_DIAGNOSED]
+    sample = sample[np.argsort(plan.y[sample], kind="stable")]
+    estimate = model.kernel.estimate(model.model.projection(table.X[sample]))
+    rbf = _tuned_rbf(contest, table.X[sample], plan.y[sample])
+    contenders = contest.names(quantum=True)
+    champion = BEST_QUANTUM if len(contenders) > 1 else contenders[0]
+    summary = {
+        **describe_data(table, plan.y, plan.classes),
+        "settings": _describe_settings(settings, model),
+        "splits": {
+            "count": len(plan.folds),
+            "groups": None if plan.groups is None else int(plan.groups.max()) + 1,
+            "by_scaffold": plan.groups is not None and table.groups is None,
+            "correlation": fold_correlation(plan.folds),
+        },
+        "models": {name: contest.summary(name) for name in [*plan.families, champion]},
+        "difference": contest.difference(champion, contest.best_classical()),
+        "chosen": chosen | {"qubits": estimate.provenance["qubits"]},
+        "diagnostics": _diagnose(estimate.values, rbf, plan.y[sample], settings.shots),
+    }
+    return Comparison(summary, model, contest, plan.y, estimate.values, plan.y[sample])
+
+
+def _describe_settings(settings: Settings, model: StoredModel) -> dict[str, Any]:
+    return vars(settings) | {
+        "feature_map": settings.feature_map and model.describe_map(),
+        "reps": settings.reps and list(settings.reps),
+        "noise": None if settings.noise is None else resolve_noise(settings.noise).description,
+    }
+
+
+def _tuned_rbf(contest: Contest, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    family, (_, variant, _) = contest.families["rbf"], contest.best_candidate(["rbf"])
+    assert family.kernels is not None
+    rows = family.preprocessing.fit(X)(X)
+    return next(family.kernels(rows, y, [family.variants[variant]]))(rows)
+
+
+def _diagnose(
+    quantum: np.ndarray, rbf: np.ndarray, y: np.ndarray, shots: int | None
+) -> dict[str, Any]:
+    def figures(gram: np.ndarray) -> dict[str, Any]:
+        return {
+            "target_alignment": diagnostics.target_alignment(gram, y),
+            "effective_rank": diagnostics.effective_rank(gram),
+            "spectrum": diagnostics.kernel_spectrum(gram)[:50].tolist(),
+            **asdict(diagnostics.off_diagonal_spread(gram)),
+        }
+
+    spread, shots = diagnostics.off_diagonal_spread(quantum), shots or 1024
+    return {
+        "rows": len(y),
+        "quantum": figures(quantum),
+        "rbf": figures(rbf),
+        "shots": shots,
+        "shot_variance": spread.shot_variance(shots),
+        "shots_needed": spread.shots_needed(),
+        "geometric_difference": diagnostics.geometric_difference(rbf, quantum),
+    }

@@ -1,0 +1,131 @@
+"""The comparison's plots."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+from sklearn.metrics import roc_curve
+
+from qkernel.models.tasks import Task
+from qkernel.reporting.study import Plot
+from qkernel.reporting.style import PALETTE, render_png
+from qkernel.studies.compare.scoring import Contest
+
+if TYPE_CHECKING:
+    from qkernel.studies.compare.experiment import Comparison
+
+_LONGEST_NAME = 16
+
+
+def draw_plots(comparison: Comparison) -> dict[str, Plot]:
+    summary, contest = comparison.summary, comparison.contest
+    rivals = [summary["difference"]["second"], summary["difference"]["first"]]
+    return {
+        "scores.png": scores_plot(summary["models"], contest.task),
+        "roc.png": roc_plot(contest, comparison.y, rivals),
+        "gram.png": Plot(
+            "The chosen quantum kernel, with rows sorted by class, and its largest eigenvalues.",
+            render_png(partial(_gram, comparison), (10, 4.4)),
+        ),
+        **bandwidth_plot(contest, "relative_bandwidth", 'Bandwidth, relative to "auto" or "scale"'),
+    }
+
+
+def scores_plot(models: dict[str, Any], task: Task) -> Plot:
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(1, len(task.metrics), sharey=True, squeeze=False)[0]
+        colours = [PALETTE[model["quantum"]] for model in models.values()]
+        places = np.arange(len(models))
+        for axes, (key, metric) in zip(panels, task.metrics.items(), strict=True):
+            mean, low, high, folds = (
+                np.array([model[key][part] for model in models.values()])
+                for part in ("mean", "low", "high", "folds")
+            )
+            axes.plot(folds.ravel(), places.repeat(folds.shape[1]), "|", color="#a0a0a0")
+            if folds.shape[1] > 1:
+                axes.hlines(places, low, high, colours)
+            axes.scatter(mean, places, c=colours, zorder=3)
+            axes.set_xlabel(metric.title)
+        panels[0].set_yticks(places, [model["title"] for model in models.values()])
+        panels[0].invert_yaxis()
+
+    caption = "Mean test scores with 95% intervals, quantum in orange. Grey marks are single folds."
+    return Plot(caption, render_png(draw, (10, 1 + 0.32 * len(models))))
+
+
+def roc_plot(contest: Contest, y: np.ndarray, names: list[str]) -> Plot:
+    grid = np.linspace(0, 1, 201)
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for name, colour in zip(names, PALETTE, strict=False):
+            curves = [
+                np.interp(grid, *roc_curve(y[fold.test] == label, scores)[:2])
+                for fold, outcome in zip(contest.folds, contest.outcomes(name), strict=True)
+                for label, scores in enumerate(outcome.scores.T)
+            ]
+            label = f"{contest.title(name)}, AUC {contest.scores(name, 'roc_auc').mean():.3f}"
+            axes.plot([0, *grid], [0, *np.mean(curves, axis=0)], color=colour, label=label)
+        axes.axline((0, 0), slope=1, color="black", linewidth=0.8, linestyle=":", label="Chance")
+        axes.set(xlabel="False positive rate", ylabel="True positive rate")
+        axes.legend(loc="lower right")
+
+    caption = "ROC curves on the test rows: each class against the rest, averaged over the folds."
+    return Plot(caption, render_png(draw, (5.5, 4.8)))
+
+
+def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
+    """Nothing if no family tried more than one bandwidth."""
+    curves = {}
+    for name, family in contest.families.items():
+        widths = np.array([variant.get(key, 1) for variant in family.variants])
+        if len(tried := np.unique(widths)) > 1:
+            best = contest.validation(name).max(axis=1)
+            curves[name] = tried, [best[widths == width].max() for width in tried]
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
+            style = "o-" if contest.families[name].is_quantum else "s--"
+            axes.semilogx(*curve, style, color=colour, markersize=4, label=contest.title(name))
+        ticks = min((tried for tried, _ in curves.values()), key=len)
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
+        criterion = contest.task.metrics[contest.task.criterion].title
+        axes.set(xlabel=label, ylabel=f"{criterion} in validation")
+        figure.legend(loc="outside right upper")
+
+    caption = "Validation score at each bandwidth, with the other settings at their best."
+    return {"bandwidth.png": Plot(caption, render_png(draw, (7.5, 4)))} if curves else {}
+
+
+def _gram(comparison: Comparison, figure: Figure) -> None:
+    matrix, spectrum = figure.subplots(1, 2)
+    image = matrix.imshow(comparison.gram, vmin=0, interpolation="nearest")
+    figure.colorbar(image, ax=matrix, label="k(x, y)")
+    present, counts = np.unique(comparison.gram_labels, return_counts=True)
+    ends = counts.cumsum() - 0.5
+    names = [_short(comparison.model.classes[label]) for label in present]
+    matrix.set_xticks(ends - counts / 2, names, rotation=0 if len(names) < 4 else 90)
+    matrix.set_yticks(ends - counts / 2, names)
+    for end in ends[:-1]:
+        matrix.axhline(end, color="white", linewidth=0.8)
+        matrix.axvline(end, color="white", linewidth=0.8)
+    for (key, label), colour in zip(
+        {"rbf": "Tuned RBF", "quantum": "Quantum"}.items(), PALETTE, strict=False
+    ):
+        values = np.array(comparison.summary["diagnostics"][key]["spectrum"])
+        values = values[values > 1e-9]
+        spectrum.semilogy(np.arange(len(values)) + 1, values, ".-", color=colour, label=label)
+    spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
+    spectrum.legend()
+
+
+def _short(name: str) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,0 +1,135 @@
+"""The comparison in words and tables."""
+
+import math
+from typing import Any
+
+from qkernel.models.folds import INNER_FOLDS
+from qkernel.models.tasks import CLASSIFICATION, Task
+from qkernel.noise.source import describe_noise
+from qkernel.reporting.markdown import Rows, escape, markdown_table
+
+_VERDICTS = {
+    "better": "the quantum kernel is better than",
+    "worse": "the quantum kernel is worse than",
+    "no detectable difference": "no detectable difference between the quantum kernel and",
+}
+_FIGURES = {
+    "target_alignment": "Centred alignment with the labels",
+    "effective_rank": "Effective rank",
+    "mean": "Mean off-diagonal entry",
+    "variance": "Variance of those entries",
+}
+
+
+def write_report(summary: dict[str, Any]) -> list[str]:
+    return [
+        "# Does the quantum kernel help?",
+        *map(escape, verdict_lines(summary)),
+        "## Scores",
+        markdown_table(score_rows(summary["models"])),
+        "Means over the test folds, with 95% intervals. Intervals and the paired test allow for "
+        "the overlap of the folds (Nadeau and Bengio 2003). The quantum kernel is chosen on each "
+        "fold's training rows. The best classical model is picked after the fact, which favours "
+        "it a little. ROC-AUC and F1 are means over the classes.",
+        "## Setup",
+        markdown_table(_setup_rows(summary)),
+        "## The chosen kernel",
+        *_diagnostics_section(summary),
+        *dropped_section(summary["dropped"]),
+    ]
+
+
+def score_rows(models: dict[str, Any], task: Task = CLASSIFICATION) -> Rows:
+    rows = [["Model", "Candidates", *(metric.title for metric in task.metrics.values())]]
+    for model in models.values():
+        cells = [
+            "{mean:.3f} ({low:.3f} to {high:.3f})".format(**model[key]) for key in task.metrics
+        ]
+        rows.append([model["title"], str(model["candidates"]), *cells])
+    return rows
+
+
+def describe_difference(difference: dict[str, Any]) -> str:
+    return "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f}, p = {p_value:.2g})".format(
+        **difference
+    )
+
+
+def verdict_lines(summary: dict[str, Any], task: Task = CLASSIFICATION) -> list[str]:
+    difference, models = summary["difference"], summary["models"]
+    metric, rival = task.metrics[difference["metric"]].title, models[difference["second"]]["title"]
+    lines = [
+        f"Verdict: {_VERDICTS[difference['verdict']]} the best classical model ({rival}).",
+        f"{metric}, quantum minus classical: {describe_difference(difference)}.",
+    ]
+    if difference["verdict"] == "better":
+        lines.append("That holds against these models on this table; it is no quantum speed-up.")
+    return lines
+
+
+def describe_chosen(summary: dict[str, Any]) -> str:
+    chosen = summary["chosen"]
+    labels = {"qubits": "{} qubit(s)", "reps": "{} repetition(s)", "bandwidth": "bandwidth {:.3g}"}
+    details = [label.format(chosen[key]) for key, label in labels.items() if chosen.get(key)]
+    return f"{summary['models'][chosen['model']]['title']}: {', '.join(details)}, C {chosen['C']:g}"
+
+
+def dropped_section(dropped: list[dict[str, Any]]) -> list[str]:
+    if not dropped:
+        return []
+    rows = [[str(row["row"]), row["smiles"], row["reason"]] for row in dropped]
+    return [
+        "## Dropped rows",
+        f"{len(rows)} row(s) have no readable molecule. They are numbered as in the file.",
+        markdown_table([["Row", "SMILES", "Why"], *rows]),
+    ]
+
+
+def _setup_rows(summary: dict[str, Any]) -> Rows:
+    settings, splits = summary["settings"], summary["splits"]
+    classes = ", ".join(f"{name} ({count})" for name, count in summary["classes"].items())
+    outer = f"{splits['count']} stratified folds"
+    if splits["groups"]:
+        kind = "scaffolds" if splits["by_scaffold"] else "groups"
+        outer = f"{splits['count']} random splits of {splits['groups']} {kind}"
+    pca = f", then {settings['pca']} principal components" if settings["pca"] else ""
+    noise = f"simulated, {describe_noise(settings['noise'])}" if settings["noise"] else "none"
+    return [
+        ["Setting", "Value"],
+        ["Data", f"{summary['dataset']}: {summary['rows']} rows"],
+        ["Features", ", ".join(summary["features"])],
+        ["Classes", f"{classes}; weighted equally"],
+        ["Splits", f"{outer}, each tuned on up to {INNER_FOLDS} inner ones"],
+        ["Preprocessing", f"standardised (never for amplitude encoding){pca}, within each fold"],
+        ["Noise", noise],
+        ["Shots", str(settings["shots"] or "none: exact probabilities")],
+        ["PSD repair", "clipped" if settings["psd_project"] else "none"],
+        ["Seed", str(settings["seed"])],
+    ]
+
+
+def _diagnostics_section(summary: dict[str, Any]) -> list[str]:
+    found = summary["diagnostics"]
+    rows = [
+        [label, *(f"{found[kernel][key]:.3g}" for kernel in ("quantum", "rbf"))]
+        for key, label in _FIGURES.items()
+    ]
+    resolved = "The entries are all equal, so no number of shots resolves them."
+    if found["shots_needed"]:
+        resolved = (
+            f"About {found['shots_needed']:,} shots make the entries' standard deviation three "
+            "times that of shot noise."
+        )
+    return [
+        escape(
+            f"{describe_chosen(summary)}. It validated best over all folds, and was then fitted "
+            f"on all rows. The figures are for {found['rows']} rows, without shots."
+        ),
+        markdown_table([["", "Quantum", "Tuned RBF"], *rows]),
+        f"With {found['shots']:,} shots, sampling adds a variance of {found['shot_variance']:.2g}. "
+        + resolved,
+        f"The geometric difference from RBF is {found['geometric_difference']:.3g}, against "
+        f"√n = {math.sqrt(found['rows']):.3g} (Huang et al. 2021). Far below √n, RBF can learn "
+        "whatever the quantum kernel can. A larger value leaves room for an advantage, but does "
+        "not show one.",
+    ]
