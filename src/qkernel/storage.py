@@ -1,11 +1,14 @@
 """Atomic writes and content hashes."""
 
+import filecmp
 import hashlib
+import io
 import json
 import os
+import shutil
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import count
@@ -52,10 +55,57 @@ def write_atomically(path: Path, content: Content) -> None:
 def write_keeping_earlier(path: Path, content: Content) -> None:
     """Write `path`. A different file there first moves under `earlier/`."""
     with staged(path, content) as temporary:
-        if path.is_file() and file_hash(path) != file_hash(temporary):
-            kept = path.replace(new_earlier_folder(path.parent) / path.name)
-            warnings.warn(f"moved the earlier {path.name} to {kept.parent}", stacklevel=2)
-        temporary.replace(path)
+        _replace_keeping_earlier(temporary, path)
+
+
+@contextmanager
+def matrix_file(
+    path: Path, shape: tuple[int, int]
+) -> Iterator[Callable[[int, int, np.ndarray], None]]:
+    """Write a `.npy` matrix by calls of `write(top, left, tile)`, as `write_keeping_earlier` would.
+
+    Until the block ends the file has another name and no header, so NumPy cannot load it. It is
+    written and not mapped, so that it takes none of the process's memory and a full disk is an
+    ordinary error.
+    """
+    require_writable(path.parent)
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": np.dtype(float).str, "fortran_order": False, "shape": shape}
+    )
+    size, free = header.tell() + 8 * shape[0] * shape[1], shutil.disk_usage(path.parent).free
+    if size > free:
+        raise ValueError(
+            f"{path} needs {size / 1e9:,.1f} GB, but its disk has {free / 1e9:,.1f} GB free; "
+            "choose another folder, or use fewer rows"
+        )
+    # Not hidden: if the process is killed, its owner will want the space back.
+    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with temporary.open("xb") as file:
+
+            def write(top: int, left: int, tile: np.ndarray) -> None:
+                for i, row in enumerate(np.ascontiguousarray(tile), top):
+                    file.seek(header.tell() + 8 * (i * shape[1] + left))
+                    file.write(row.data)
+
+            yield write
+            file.flush()
+            os.fsync(file.fileno())
+            file.seek(0)
+            file.write(header.getvalue())
+            file.flush()
+            os.fsync(file.fileno())
+        _replace_keeping_earlier(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _replace_keeping_earlier(temporary: Path, path: Path) -> None:
+    if path.is_file() and not filecmp.cmp(path, temporary, shallow=False):
+        kept = path.replace(new_earlier_folder(path.parent) / path.name)
+        warnings.warn(f"moved the earlier {path.name} to {kept.parent}", stacklevel=3)
+    temporary.replace(path)
 
 
 def require_writable(folder: Path) -> None:

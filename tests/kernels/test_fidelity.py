@@ -71,7 +71,7 @@ def test_blocks_and_threads_change_nothing(kernel):
 
 
 def test_states_stay_within_max_memory():
-    rows, kernel = 0.1 * random_rows(150, 12), FidelityKernel(ZZMap(entanglement="linear"))
+    rows, kernel = 0.1 * random_rows(150, 12), FidelityKernel(engine="statevector")
     expected = kernel(rows)  # its states take 10 MB
     tracemalloc.start()
     tiled = kernel.set_params(max_memory=4_000_000)(rows)
@@ -87,7 +87,7 @@ def test_states_stay_within_max_memory():
         (FidelityKernel(), (3, 40), r"exact simulation of 40 qubits needs 211 TB.*fewer features"),
         (FidelityKernel(), (3, 5000), "5000 qubits needs over 2"),
         (FidelityKernel(noise="brisbane"), (3, 20), "noisy simulation of 20 qubits needs"),
-        (FidelityKernel(), (3_000_000, 1), "3000000 × 3000000 kernel matrix needs 72 TB.*blocks"),
+        (FidelityKernel(), (3_000_000, 1), "3000000 × 3000000 kernel matrix needs 72 TB.*out="),
         (FidelityKernel(max_memory=1000), (3, 2), "raise max_memory"),
     ],
 )

@@ -28,8 +28,8 @@ def test_scikit_learn_checks(estimator, check):
 def evaluated_shapes(monkeypatch):
     shapes, estimate = [], FidelityKernel._estimate
 
-    def recording(self, A, B):
-        result = estimate(self, A, B)
+    def recording(self, *arguments):
+        result = estimate(self, *arguments)
         shapes.append(result.values.shape)
         return result
 

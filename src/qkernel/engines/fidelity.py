@@ -1,100 +1,111 @@
-"""The all-zeros probability for all pairs of rows: pick an engine, and keep within memory."""
+"""The all-zeros probability for all pairs of rows: choose an engine, and compile it once."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkernel.engines.density import compile_states_and_effects
+from qkernel.checks import check_choice, check_count
+from qkernel.engines.density import compile_states_and_effects, require_noise
+from qkernel.engines.engine import Engine, Footprint
 from qkernel.engines.gates import require_only_gates
-from qkernel.engines.gram import Pairing, fill_pairs
-from qkernel.engines.jit import LANES
-from qkernel.engines.program import Program
-from qkernel.engines.resources import (
-    SURELY_AVAILABLE,
-    available_memory,
-    require_memory,
-    run_tasks,
-    single_threaded_blas,
-    threads_worth_starting,
-)
+from qkernel.engines.job import FEWER_QUBITS, Job
+from qkernel.engines.mps.chain import Chain
+from qkernel.engines.mps.circuits import BOND_LIMIT, noisy_chains, state_chain
+from qkernel.engines.mps.engine import ChainEngine, chain_footprint
+from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
 from qkernel.engines.statevector import compile_states
+from qkernel.engines.trajectories import TrajectoryEngine, trajectory_bytes
+from qkernel.engines.vectors import VectorEngine, vector_footprint
 from qkernel.feature_maps import AmplitudeMap, FeatureMap
-from qkernel.feature_maps.amplitude import unit_rows
-from qkernel.noise.halves import transpile_halves
+from qkernel.feature_maps.base import active_qubits, placed_instructions
+from qkernel.noise.halves import Halves, transpile_halves
 from qkernel.noise.source import NoiseSource
 
+ENGINES = ("auto", "statevector", "density", "mps", "aer")
+
 _ENGINES_KEPT = 32
-_FEWER_QUBITS = "use fewer features (PCA, say), or amplitude encoding, which needs log₂ as many"
+# Below these widths vectors are so cheap that laying out a chain costs more than it could save.
+_NARROWEST_CHAIN, _NARROWEST_NOISY_CHAIN = 10, 7
+_MOST_LINKS_PER_QUBIT = 3
+_PROBED_WIDTH = 20
+_WIDEST_TRAJECTORY = 30
+_BOND_EXPLODES = (
+    f"so many gates join distant qubits, or repeat, that a matrix product state would need a bond "
+    f"dimension above {BOND_LIMIT}"
+)
+_SMALLER_BOND = "use linear entanglement or fewer repetitions, truncate with max_bond (--max-bond)"
 
-
-@dataclass(frozen=True)
-class Engine:
-    """A compiled feature map. k(x, y) comes from `states` of x and `effects` of y."""
-
-    key: str
-    """A hash of the circuit, equal in every process."""
-    states: Program | None
-    """Unset where the normalised row is the state."""
-    effects: Program | None = None
-    """Unset without noise, where a state is its own effect."""
-    details: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def pairing(self) -> Pairing:
-        if self.effects:
-            return Pairing.DOT
-        return Pairing.SQUARED_OVERLAP if self.states else Pairing.SQUARED_DOT
-
-
-_engines: OrderedDict[tuple[str, str | None], Engine] = OrderedDict()
+_engines: OrderedDict[tuple[object, ...], Engine] = OrderedDict()
 _engines_lock = threading.Lock()
 
 
-def compile_engine(feature_map: FeatureMap, n_features: int, noise: NoiseSource | None) -> Engine:
+def compile_engine(
+    feature_map: FeatureMap,
+    n_features: int,
+    noise: NoiseSource | None,
+    engine: str = "auto",
+    max_bond: int | None = None,
+) -> Engine:
     """The engine for a map. The last few are kept, by content."""
-    n_qubits = feature_map.n_qubits(n_features)
-    if noise is None and type(feature_map) is AmplitudeMap:
-        return Engine("amplitude", None, details={"engine": "statevector", "qubits": n_qubits})
-    _refuse_too_wide(n_qubits, noise)  # before building a circuit with n² gates
-    key = feature_map.circuit_hash(n_features), noise.key if noise else None
+    n_qubits, engine = feature_map.n_qubits(n_features), _resolved(engine, max_bond, bool(noise))
+    if noise is None and type(feature_map) is AmplitudeMap and engine != "mps":
+        return VectorEngine.of_amplitudes(n_qubits)
+    if engine not in ("auto", "mps") or _surely_explodes(feature_map, n_features, max_bond):
+        _require_memory(engine, n_qubits, bool(noise))  # before building a circuit with n² gates
+    key = feature_map.circuit_hash(n_features)
+    settings = key, noise and noise.key, engine, max_bond
     with _engines_lock:
-        if key not in _engines:
-            _engines[key] = _compile(key[0], feature_map.build(n_features), noise)
+        if settings not in _engines:
+            circuit = feature_map.build(n_features)
+            if noise is None:
+                _engines[settings] = _exact_engine(key, circuit, engine, max_bond)
+            else:
+                require_only_gates(circuit)
+                halves = transpile_halves(circuit, noise)
+                _engines[settings] = noisy_engine(key, halves, noise, engine, max_bond)
             if len(_engines) > _ENGINES_KEPT:
                 _engines.popitem(last=False)
-        _engines.move_to_end(key)
-        return _engines[key]
+        _engines.move_to_end(settings)
+        return _engines[settings]
 
 
-def _compile(key: str, circuit: QuantumCircuit, noise: NoiseSource | None) -> Engine:
-    if noise is None:
-        states = compile_states(circuit)
-        return Engine(key, states, details={"engine": "statevector", "qubits": states.n_bits - 1})
-    require_only_gates(circuit)
-    halves = transpile_halves(circuit, noise)
-    n_qubits = len(halves.qubits)
-    _refuse_too_wide(n_qubits, noise)  # routing may have drawn in more qubits
-    details = {
+def noisy_engine(
+    key: str, halves: Halves, noise: NoiseSource, engine: str = "auto", max_bond: int | None = None
+) -> Engine:
+    """The engine for two native halves, as they stand. `key` goes into the seed of its shots."""
+    n_qubits, engine = len(halves.qubits), _resolved(engine, max_bond, is_noisy=True)
+    require_noise([halves.forward, halves.backward], halves.measured, noise)
+    details: dict[str, Any] = {
         "engine": "density",
         "qubits": n_qubits,
         "layout": halves.measured,
         "two_qubit_gates": halves.forward.num_nonlocal_gates()
         + halves.backward.num_nonlocal_gates(),
     }
-    return Engine(key, *compile_states_and_effects(halves, noise), details=details)
+    if chains := _chosen_chains(
+        lambda: noisy_chains(halves, noise, max_bond), halves.forward, n_qubits, engine, True
+    ):
+        return ChainEngine.of(key, details, *chains)
+    _require_memory(engine, n_qubits, is_noisy=True)  # routing may have drawn in more qubits
+    if engine == "aer":
+        return TrajectoryEngine.of(key, details, halves, noise)
+    return VectorEngine.of(key, details, *compile_states_and_effects(halves, noise))
 
 
-def _refuse_too_wide(n_qubits: int, noise: NoiseSource | None) -> None:
-    vector_bytes = 8 * 4**n_qubits if noise else 16 * 2**n_qubits
-    needed = 3 * LANES * vector_bytes  # the least: two blocks of rows, and one thread's scratch
-    if needed > SURELY_AVAILABLE:
-        purpose = f"{'noisy' if noise else 'exact'} simulation of {n_qubits} qubits"
-        require_memory(needed, available_memory(), purpose, _FEWER_QUBITS)
+def _exact_engine(key: str, circuit: QuantumCircuit, engine: str, max_bond: int | None) -> Engine:
+    def lay_out() -> list[Chain]:
+        return list(filter(None, [state_chain(circuit, max_bond, for_overlaps=True)]))
+
+    n_qubits = len(active_qubits(circuit))
+    details = {"engine": "statevector", "qubits": n_qubits}
+    if chains := _chosen_chains(lay_out, circuit, n_qubits, engine, False):
+        return ChainEngine.of(key, details, *chains)
+    _require_memory(engine, n_qubits, is_noisy=False)
+    return VectorEngine.of(key, details, compile_states(circuit))
 
 
 def probabilities(
@@ -107,83 +118,93 @@ def probabilities(
     max_memory: int | None = None,
 ) -> np.ndarray:
     """k(X[i], Y[j]). Without `Y`, the upper triangle of k(X[i], X[j]), mirrored."""
-    is_gram = Y is None
-    Y = X if Y is None else Y
-    block_rows, n_threads = _plan(engine, len(X), len(Y), n_threads, max_memory)
-    prepare_x = _preparer(engine.states, feature_map, X, n_threads)
-    shares_vectors = is_gram and engine.effects is None
-    prepare_y = prepare_x
-    if not shares_vectors:
-        prepare_y = _preparer(engine.effects or engine.states, feature_map, Y, n_threads)
-
-    out = np.empty((len(X), len(Y)))
-    length = 2**engine.states.n_bits if engine.states else X.shape[1]
-    with single_threaded_blas(out.size * length):
-        for top in range(0, len(X), block_rows):
-            left = prepare_x(slice(top, top + block_rows))
-            for column in range(top if is_gram else 0, len(Y), block_rows):
-                if shares_vectors and column == top:
-                    right = left
-                else:
-                    right = prepare_y(slice(column, column + block_rows))
-                fill_pairs(
-                    left,
-                    right,
-                    out,
-                    (top, column),
-                    engine.pairing,
-                    mirrored=is_gram,
-                    n_threads=n_threads,
-                )
-                del right  # before its successor is made
-            del left
-    return out
+    return Job.of(engine, feature_map, X, Y).evaluate(n_threads, max_memory)[0]
 
 
-def _plan(
-    engine: Engine, n_rows: int, n_columns: int, n_threads: int, max_memory: int | None
-) -> tuple[int, int]:
-    """How many rows to prepare at a time, and with how many threads."""
-    programs = [program for program in (engine.states, engine.effects) if program]
-    row_bytes = max((8 * 2**program.n_bits for program in programs), default=0)
-    scratch = max((program.scratch_bytes for program in programs), default=0)
-    output = 8 * n_rows * n_columns
-    whole = output + row_bytes * (n_rows + n_columns) + scratch * n_threads
-    if max_memory is None and whole <= SURELY_AVAILABLE:
-        return max(n_rows, n_columns), n_threads
+def mps_is_cheaper(*chains: Chain, paired: bool = True) -> bool:
+    """Whether chains beat vectors of their width, in time or because only they fit in memory.
 
-    available = available_memory()
-    way_out = "use fewer rows, or compute it in blocks with kernel(X[start:stop], X)"
-    require_memory(output, available, f"a {n_rows} × {n_columns} kernel matrix", way_out)
-    room = available - output if max_memory is None else min(max_memory, available - output)
-    least = scratch + 2 * LANES * row_bytes
-    way_out = _FEWER_QUBITS if room != max_memory else "raise max_memory"
-    require_memory(least, room, f"simulating {engine.details['qubits']} qubits", way_out)
-    if not programs:
-        return max(n_rows, n_columns), n_threads
-    if max_memory is None:
-        room = max(least, room // 2)  # leave the rest of the machine its share
-    n_threads = max(1, min(n_threads, room // least))
-    return (room - n_threads * scratch) // (2 * LANES * row_bytes) * LANES, n_threads
+    Args:
+        paired: Whether rows are paired too, as for a fidelity, or only prepared.
+    """
+    n_steps = len(chains[0].steps) // (2 if chains[0].levels == 2 else 1)
+    vectors = _vector_footprint(len(chains[0].start), chains[0].levels == 4, n_steps)
+    ours = chain_footprint(*chains)
+    if not _fits(vectors):
+        return True
+    if paired:
+        return ours.typical_seconds < vectors.typical_seconds
+    return ours.row_seconds < vectors.row_seconds
 
 
-def _preparer(
-    program: Program | None, feature_map: FeatureMap, X: np.ndarray, n_threads: int
-) -> Callable[[slice], np.ndarray]:
-    """A function from a slice of the rows to their vectors. Bad rows are refused beforehand."""
-    if program is None:
-        return unit_rows(X).__getitem__
-    all_angles = program.angle_table(feature_map.parameter_values(X))
+def _resolved(engine: str, max_bond: int | None, is_noisy: bool) -> str:
+    check_choice("engine", engine, ENGINES)
+    if max_bond is not None:
+        check_count("max_bond", max_bond)
+        if engine not in ("auto", "mps"):
+            raise ValueError(f"max_bond applies to the mps engine, but engine is {engine!r}")
+        return "mps"
+    if is_noisy and engine == "statevector":
+        raise ValueError("the statevector engine has no noise; use auto, density, mps or aer")
+    if not is_noisy and engine in ("density", "aer"):
+        raise ValueError(f"the {engine} engine simulates noise; give some, or use engine auto")
+    return engine
 
-    def prepare(rows: slice) -> np.ndarray:
-        angles = np.ascontiguousarray(all_angles[:, rows])
-        n_rows = angles.shape[1]
-        vectors = np.empty((n_rows, 2**program.n_bits))
-        threads = threads_worth_starting(n_rows * program.work_per_row, n_threads)
-        # Short tasks balance the threads, and let Ctrl-C through.
-        step = LANES * max(1, min(n_rows // (4 * threads), 10**8 // program.work_per_row) // LANES)
-        tasks = [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-        run_tasks(lambda: program.runner(angles, vectors), tasks, threads)
-        return vectors
 
-    return prepare
+def _chosen_chains(
+    lay_out: Callable[[], list[Chain]],
+    circuit: QuantumCircuit,
+    n_qubits: int,
+    engine: str,
+    is_noisy: bool,
+) -> list[Chain]:
+    """The chains, if they are asked for or cheaper, and their bonds stay within the limit."""
+    if engine != "auto":
+        return lay_out() if engine == "mps" else []
+    if n_qubits < (_NARROWEST_NOISY_CHAIN if is_noisy else _NARROWEST_CHAIN):
+        return []
+    links = {frozenset(qubits) for _, qubits in placed_instructions(circuit) if len(qubits) > 1}
+    is_dense = len(links) > _MOST_LINKS_PER_QUBIT * n_qubits
+    if is_dense and n_qubits <= _PROBED_WIDTH and _fits(_vector_footprint(n_qubits, is_noisy)):
+        return []
+    chains = lay_out()
+    return chains if chains and mps_is_cheaper(*chains) else []
+
+
+def _surely_explodes(feature_map: FeatureMap, n_features: int, max_bond: int | None) -> bool:
+    """Whether a fully entangled map is past the bond limit even at a fraction of its width."""
+    return (
+        n_features > 2 * _PROBED_WIDTH
+        and max_bond is None
+        and isinstance(pattern := getattr(feature_map, "entanglement", None), str)
+        and pattern == "full"
+        and state_chain(feature_map.build(_PROBED_WIDTH), for_overlaps=True) is None
+    )
+
+
+def _vector_footprint(n_qubits: int, is_noisy: bool, n_steps: int = 0) -> Footprint:
+    return vector_footprint(4**n_qubits if is_noisy else 2 * 2**n_qubits, n_steps)
+
+
+def _fits(footprint: Footprint) -> bool:
+    needed = footprint.least_bytes
+    return needed <= SURELY_AVAILABLE or needed <= available_memory()
+
+
+def _require_memory(engine: str, n_qubits: int, is_noisy: bool) -> None:
+    """Refuse, with the reason, what a chain is not to do and whole states cannot."""
+    if engine == "mps":
+        raise ValueError(f"{_BOND_EXPLODES}; {_SMALLER_BOND}, or choose another engine")
+    needed, way_out = _vector_footprint(n_qubits, is_noisy).least_bytes, FEWER_QUBITS
+    if engine == "aer":
+        needed = trajectory_bytes(n_qubits)
+    if needed <= SURELY_AVAILABLE:
+        return
+    if is_noisy and engine != "aer" and n_qubits <= _WIDEST_TRAJECTORY:
+        way_out = f"sample pair by pair with engine='aer' (--engine aer), which is slow, {way_out}"
+    if engine == "auto":
+        way_out = f"and {_BOND_EXPLODES}; {_SMALLER_BOND}, {way_out}"
+    else:
+        way_out = f"try engine auto, {way_out}"
+    purpose = f"{'noisy' if is_noisy else 'exact'} simulation of {n_qubits} qubits"
+    require_memory(needed, available_memory(), purpose, way_out)

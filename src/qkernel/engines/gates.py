@@ -28,9 +28,9 @@ class Fixed:
 
 @dataclass(frozen=True)
 class Phase:
-    """diag(1, exp(i·angle))."""
+    """exp(i·angle) where an odd number of the qubits is 1. A circuit's own are on one qubit."""
 
-    qubits: tuple[int]
+    qubits: tuple[int, ...]
     angle: Angle
 
 

@@ -41,10 +41,10 @@ def fill_pairs(
     work = len(left) * len(right) * (left.shape[1] + 32) // 4 + left.size + right.size
     n_threads = threads_worth_starting(work, n_threads)
     on_diagonal = mirrored and top == first_column
-    row_spans = _even_spans(len(left), _TILE)
+    row_spans = even_spans(len(left), _TILE)
     # A few rows against many make wide tiles.
     column_spans = (
-        row_spans if on_diagonal else _even_spans(len(right), _TILE * max(1, _TILE // len(left)))
+        row_spans if on_diagonal else even_spans(len(right), _TILE * max(1, _TILE // len(left)))
     )
     tiles = [
         (rows, columns)
@@ -58,7 +58,7 @@ def fill_pairs(
         x = left[rows]
         y = x if left is right and rows == columns else right[columns]
         products = _products(x, y, length, n_parts)
-        _write_tile(
+        write_tile(
             products, out, top + rows.start, first_column + columns.start, int(pairing), mirrored
         )
 
@@ -70,7 +70,8 @@ def fill_pairs(
         run_tasks(lambda: fill_tile, tiles, n_threads)
 
 
-def _even_spans(count: int, longest: int) -> list[slice]:
+def even_spans(count: int, longest: int) -> list[slice]:
+    """`range(count)` in as few spans as `longest` allows, of about one length."""
     size = -(-count // -(-count // longest))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
@@ -79,7 +80,7 @@ def _products(x: np.ndarray, y: np.ndarray, length: int, n_threads: int) -> np.n
     """One matrix of dot products for real vectors, and three for complex ones."""
     is_complex = length < x.shape[1]
     longest = max(_SHORTEST_PIECE, _PIECE_ENTRIES // max(len(x), len(y))) if is_complex else length
-    pieces = _even_spans(length, min(longest, -(-length // n_threads)))
+    pieces = even_spans(length, min(longest, -(-length // n_threads)))
     multiply = _complex_products if is_complex else _real_products
     totals: dict[int, np.ndarray] = {}
 
@@ -113,7 +114,7 @@ def _complex_products(x: np.ndarray, y: np.ndarray, piece: slice) -> np.ndarray:
 
 
 @compiled
-def _write_tile(
+def write_tile(
     products: np.ndarray, out: np.ndarray, top: int, left: int, pairing: int, mirrored: bool
 ) -> None:
     _, height, width = products.shape

@@ -1,7 +1,7 @@
-"""numba set-up, and a SIMD type that holds one number from each of four rows.
+"""numba set-up, and SIMD types that hold one number from each of several rows.
 
 numba does not vectorise loops over gathered addresses, so the engines' loops say it outright.
-LLVM maps the type to whatever vector registers the processor has.
+LLVM maps the types to whatever vector registers the processor has.
 """
 
 import operator
@@ -13,8 +13,6 @@ from llvmlite import ir
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 4
-
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,55 +27,72 @@ inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(forcein
 
 
 class _LanesType(numba.types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
-
-
-_lanes = _LanesType()
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"Lanes{width}")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(ir.DoubleType(), numba_type.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, item: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+    return builder.gep(builder.bitcast(data, item.as_pointer()), [arguments[1]])
+
+
+def simd(width: int) -> tuple[Any, Any, Any]:
+    """`load`, `store` and `splat` for vectors of `width` numbers."""
+    lanes, vector_type = _LanesType(width), ir.VectorType(ir.DoubleType(), width)
+
+    @intrinsic
+    def load(typing_context: Any, array: Any, index: Any) -> Any:
+        """`array[index]` of a C-contiguous (n, width) array, unchecked."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments, vector_type)
+            return builder.load(address, align=8)
+
+        return lanes(array, numba.intp), generate
+
+    @intrinsic
+    def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+        """`array[index] = value`, unchecked."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = _address(context, builder, signature, arguments, vector_type)
+            builder.store(arguments[2], address, align=8)
+
+        return numba.void(array, numba.intp, lanes), generate
+
+    @intrinsic
+    def splat(typing_context: Any, number: Any) -> Any:
+        """The same number in every lane."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = ir.Constant(vector_type, ir.Undefined)
+            for lane in range(width):
+                vector = builder.insert_element(vector, arguments[0], ir.IntType(32)(lane))
+            return vector
+
+        return lanes(numba.float64), generate
+
+    return load, store, splat
+
+
+load, store, splat = simd(LANES)
 
 
 @intrinsic
-def load(typing_context: Any, array: Any, index: Any) -> Any:
-    """`array[index]` of a C-contiguous (n, LANES) array, unchecked."""
+def number_at(typing_context: Any, array: Any, index: Any) -> Any:
+    """`array.flat[index]` of a C-contiguous array, without the test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        return builder.load(_address(context, builder, signature, arguments, ir.DoubleType()))
 
-    return _lanes(array, numba.intp), generate
-
-
-@intrinsic
-def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array[index] = value`, unchecked."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
-
-    return numba.void(array, numba.intp, _lanes), generate
-
-
-@intrinsic
-def splat(typing_context: Any, number: Any) -> Any:
-    """The same number in every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(LANES):
-            vector = builder.insert_element(vector, arguments[0], ir.IntType(32)(lane))
-        return vector
-
-    return _lanes(numba.float64), generate
+    return numba.float64(array, numba.intp), generate
 
 
 def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -87,11 +102,11 @@ def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> Non
             # "contract" lets a product and a sum fuse into one instruction.
             return getattr(builder, instruction)(*arguments, flags=["contract"])
 
-        return _lanes(_lanes, _lanes), generate
+        return left(left, right), generate
 
     @overload(python_operator)
     def _(left: Any, right: Any) -> Any:
-        if left == right == _lanes:
+        if isinstance(left, _LanesType) and left == right:
 
             def implementation(left: Any, right: Any) -> Any:
                 return apply(left, right)

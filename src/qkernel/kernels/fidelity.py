@@ -1,6 +1,8 @@
 """The fidelity kernel."""
 
-import secrets
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -8,23 +10,27 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_count, check_positive
-from qkernel.engines.fidelity import Engine, compile_engine, probabilities
+from qkernel.engines.engine import Engine
+from qkernel.engines.fidelity import compile_engine, probabilities
+from qkernel.engines.job import Job
 from qkernel.engines.resources import thread_count
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.bandwidth import find_bandwidth
 from qkernel.kernels.diagnostics import warn_if_drowned
 from qkernel.kernels.estimate import KernelEstimate
+from qkernel.kernels.inputs import Seed, as_blocks, as_npy_path, as_rows, draw_seed, scaled
 from qkernel.kernels.measured import (
     DEFAULT_SHOTS,
     DryRun,
-    entry_numbers,
+    measure,
     pair_request,
     predict_diagonal,
 )
-from qkernel.kernels.shots import sample_in_place
+from qkernel.kernels.shots import Shots
+from qkernel.kernels.simulated import Means, simulate
 from qkernel.noise.backends import Calibration, is_ibm_backend
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.storage import content_hash
@@ -50,7 +56,11 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         shots: Samples per entry. If unset, exact probabilities, or 1024 on a device.
         random_state: The seed of simulated shots.
         n_jobs: Threads. If unset, every core that `OMP_NUM_THREADS` and its like allow.
-        max_memory: Bytes for states, beside the result; half of what is free if unset.
+        max_memory: Bytes for states and tiles, beside the result; half of what is free if unset.
+        engine: `"statevector"`, `"density"`, `"mps"` or `"aer"`. `"auto"` takes the cheapest
+            that is exact.
+        max_bond: Simulate matrix product states, truncated to this bond dimension. The weight
+            that this discards is in `estimate(X).provenance`.
 
     >>> from qkernel import AngleMap, FidelityKernel
     >>> FidelityKernel(AngleMap())([[0.0], [1.0]]).round(3)
@@ -66,9 +76,11 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         noise: "Noise | None" = None,
         device: "Device | None" = None,
         shots: int | None = None,
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         max_memory: int | None = None,
+        engine: str = "auto",
+        max_bond: int | None = None,
     ) -> None:
         self.feature_map = feature_map
         self.bandwidth = bandwidth
@@ -78,13 +90,20 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.max_memory = max_memory
+        self.engine = engine
+        self.max_bond = max_bond
 
-    def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
-        return self.estimate(X, Y).values
+    def __call__(
+        self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
+    ) -> np.ndarray:
+        """The matrix. `out` names a `.npy` file to fill tile by tile and return memory-mapped."""
+        return self.estimate(X, Y, out=out).values
 
-    def estimate(self, X: ArrayLike, Y: ArrayLike | None = None) -> KernelEstimate:
+    def estimate(
+        self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
+    ) -> KernelEstimate:
         """What calling the kernel gives, with standard errors and provenance."""
-        return self._estimate(*_as_blocks(X, Y))
+        return self._estimate(*as_blocks(X, Y), None if out is None else as_npy_path(out))
 
     def dry_run(
         self, X: ArrayLike, Y: ArrayLike | None = None, *, with_gram: bool = False
@@ -94,7 +113,7 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         Nothing is sent, and no account is needed.
         """
         device, shots, requests = self._device_order(X, Y, with_gram)
-        rows = self._bandwidth() * _as_rows(X, "X")
+        rows = self._bandwidth() * as_rows(X, "X")
         diagonal = predict_diagonal(as_feature_map(self.feature_map), rows, device.noise_source())
         return DryRun(device.cost(requests, shots), *diagonal)
 
@@ -106,7 +125,7 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         The calls that follow are then free.
         """
         device, shots, requests = self._device_order(X, Y, with_gram)
-        device.measure(requests, shots, _draw_seed(self.random_state))
+        device.measure(requests, shots, draw_seed(self.random_state))
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Remember the rows, and find an `"auto"` bandwidth by exact simulation."""
@@ -119,8 +138,7 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             self._device_and_shots()
             feature_map.circuit_hash(rows.shape[1])
         if self._wants_auto(feature_map):
-            exact = compile_engine(feature_map, rows.shape[1], None)
-            self.bandwidth_ = find_bandwidth(lambda X: self._probabilities(exact, X, None), rows)
+            self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), rows)
         else:
             self.bandwidth_ = self._bandwidth()
         self.X_fit_ = rows
@@ -143,38 +161,35 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             state["noise"] = Calibration.of(self.noise)
         return state
 
-    def _estimate(self, X: np.ndarray, Y: np.ndarray | None) -> KernelEstimate:
+    def _estimate(
+        self, X: np.ndarray, Y: np.ndarray | None, out: Path | None = None
+    ) -> KernelEstimate:
         bandwidth = self._bandwidth()
-        X, Y = _scaled(bandwidth, X, Y)
-        estimate = self._simulate(X, Y) if self.device is None else self._measure(X, Y)
+        X, Y = scaled(bandwidth, X, Y)
+        estimate = self._simulate(X, Y, out) if self.device is None else self._measure(X, Y, out)
         estimate.provenance["bandwidth"] = bandwidth
         if Y is None and estimate.shots is not None:
             warn_if_drowned(estimate.values, estimate.shots)
         return estimate
 
-    def _simulate(self, X: np.ndarray, Y: np.ndarray | None) -> KernelEstimate:
+    def _simulate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
         engine, provenance = self._engine(X.shape[1])
-        seed = None if self.shots is None else _draw_seed(self.random_state)
-        values = self._probabilities(engine, X, Y)
-        if self.shots is not None and seed is not None:
-            sample_in_place(
-                values,
-                self.shots,
-                seed=seed,
-                block=content_hash(engine.key, provenance["noise"], X, Y),
-                is_gram=Y is None,
-                n_threads=thread_count(self.n_jobs),
-            )
-        return KernelEstimate(values, values, self.shots, provenance | {"seed": seed})
+        shots = None
+        if self.shots is not None:
+            block = content_hash(engine.key, provenance["noise"], X, Y)
+            shots = Shots(self.shots, draw_seed(self.random_state), block)
+        job = Job.of(engine, as_feature_map(self.feature_map), X, Y)
+        means = Means(thread_count(self.n_jobs), self.max_memory, out)
+        values, discarded = simulate(job, shots, means)
+        provenance["seed"] = shots and shots.seed
+        if provenance["engine"] == "mps":
+            provenance["discarded_weight"] = discarded
+        return KernelEstimate(values, values, self.shots, provenance)
 
-    def _measure(self, X: np.ndarray, Y: np.ndarray | None) -> KernelEstimate:
+    def _measure(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
         device, shots = self._device_and_shots()
-        request = pair_request(as_feature_map(self.feature_map), X, Y)
-        (measurement,) = device.measure([request], shots, _draw_seed(self.random_state))
-        entries = entry_numbers(len(X), None if Y is None else len(Y))
-        values, shots = measurement.all_zeros()[entries], measurement.bits.num_shots
-        provenance = {"engine": "device", "noise": None, **measurement.describe()}
-        return KernelEstimate(values, values, shots, provenance, measurement, entries)
+        seed = draw_seed(self.random_state)
+        return measure(device, as_feature_map(self.feature_map), X, Y, shots, seed, out)
 
     def _device_and_shots(self) -> tuple["Device", int]:
         from qkernel.devices.device import Device
@@ -185,16 +200,17 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             )
         if self.noise is not None:
             raise ValueError("noise= simulates and device= executes; give only one of them")
-        return self.device, DEFAULT_SHOTS if self.shots is None else check_count(
-            "shots", self.shots
-        )
+        if self.engine != "auto":
+            raise ValueError("engine= simulates and device= executes; give only one of them")
+        shots = DEFAULT_SHOTS if self.shots is None else check_count("shots", self.shots)
+        return self.device, shots
 
     def _device_order(
         self, X: ArrayLike, Y: ArrayLike | None, with_gram: bool
     ) -> tuple["Device", int, list["Request"]]:
         device, shots = self._device_and_shots()
         feature_map, bandwidth = as_feature_map(self.feature_map), self._bandwidth()
-        rows, columns = _scaled(bandwidth, *_as_blocks(X, Y))
+        rows, columns = scaled(bandwidth, *as_blocks(X, Y))
         requests = [pair_request(feature_map, rows, columns)]
         if with_gram and columns is not None:
             requests.insert(0, pair_request(feature_map, columns, None))
@@ -205,17 +221,17 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         noise = None if self.noise is None else resolve_noise(self.noise)
-        engine = compile_engine(as_feature_map(self.feature_map), n_features, noise)
+        feature_map = as_feature_map(self.feature_map)
+        engine = compile_engine(feature_map, n_features, noise, self.engine, self.max_bond)
         return engine, {**engine.details, "noise": noise and dict(noise.description)}
 
-    def _probabilities(self, engine: Engine, X: np.ndarray, Y: np.ndarray | None) -> np.ndarray:
-        return probabilities(
-            engine,
-            as_feature_map(self.feature_map),
-            X,
-            Y,
-            n_threads=thread_count(self.n_jobs),
-            max_memory=self.max_memory,
+    def _exact_gram(self, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
+        """The Gram matrix without noise, shots or bandwidth."""
+        feature_map, n_threads = as_feature_map(self.feature_map), thread_count(self.n_jobs)
+        wanted = self.engine if self.noise is None else "auto"
+        engine = compile_engine(feature_map, n_features, None, wanted, self.max_bond)
+        return lambda X: probabilities(
+            engine, feature_map, X, None, n_threads=n_threads, max_memory=self.max_memory
         )
 
     def _wants_auto(self, feature_map: FeatureMap) -> bool:
@@ -233,38 +249,3 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             raise ValueError(f"bandwidth must be a number or 'auto', got {self.bandwidth!r}")
         bandwidth = check_positive("bandwidth", self.bandwidth)
         return 1.0 if feature_map.normalises_rows else bandwidth
-
-
-def _as_rows(X: Any, name: str) -> np.ndarray:
-    is_clean = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size
-    if is_clean and np.isfinite(X).all():  # check_array takes as long as a small kernel
-        return np.ascontiguousarray(X)
-    return check_array(X, dtype=np.float64, order="C", input_name=name)
-
-
-def _as_blocks(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    if Y is None:
-        return _as_rows(X, "X"), None
-    if hasattr(X, "columns") and hasattr(Y, "columns") and list(X.columns) != list(Y.columns):
-        raise ValueError(
-            "X and Y must have the same columns in the same order, "
-            f"got {list(X.columns)} and {list(Y.columns)}"
-        )
-    X, Y = _as_rows(X, "X"), _as_rows(Y, "Y")
-    if X.shape[1] != Y.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}")
-    return X, Y
-
-
-def _scaled(
-    bandwidth: float, X: np.ndarray, Y: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    return (X, Y) if bandwidth == 1 else (bandwidth * X, None if Y is None else bandwidth * Y)
-
-
-def _draw_seed(random_state: int | np.random.Generator | np.random.RandomState | None) -> int:
-    if random_state is None:
-        return secrets.randbits(63)
-    if isinstance(random_state, np.random.Generator | np.random.RandomState):
-        return int.from_bytes(random_state.bytes(7))
-    return check_count("random_state", random_state, least=0, most=np.inf)

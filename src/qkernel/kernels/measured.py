@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -15,9 +17,13 @@ from qkernel.engines.gates import require_only_gates
 from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import active_qubits, placed_instructions
+from qkernel.kernels.estimate import KernelEstimate
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.source import NoiseSource
-from qkernel.storage import content_hash
+from qkernel.storage import content_hash, require_writable, write_keeping_earlier
+
+if TYPE_CHECKING:
+    from qkernel.devices.device import Device
 
 DEFAULT_SHOTS = 1024
 _BYTES_PER_PAIR = 100
@@ -33,11 +39,33 @@ class DryRun:
     """If not, the circuit is too wide, and the prediction is the chance that no error occurs."""
 
 
+def measure(
+    device: "Device",
+    feature_map: FeatureMap,
+    X: np.ndarray,
+    Y: np.ndarray | None,
+    shots: int,
+    seed: int,
+    out: Path | None,
+) -> KernelEstimate:
+    if out:
+        require_writable(out.parent)
+    (measurement,) = device.measure([pair_request(feature_map, X, Y)], shots, seed)
+    entries = entry_numbers(len(X), None if Y is None else len(Y))
+    values, shots = measurement.all_zeros()[entries], measurement.bits.num_shots
+    if out:
+        write_keeping_earlier(out, values)
+        values = np.load(out, mmap_mode="r")
+    provenance = {"engine": "device", "noise": None, **measurement.describe()}
+    return KernelEstimate(values, values, shots, provenance, measurement, entries)
+
+
 def pair_request(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None) -> Request:
     """The entries of a block in row order or, without `Y`, those of a Gram matrix with i ≤ j."""
     count = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
     if (needed := _BYTES_PER_PAIR * count) > SURELY_AVAILABLE:
-        require_memory(needed, available_memory(), f"listing {count:,} circuits", "use fewer rows")
+        way_out = "use fewer rows, or landmarks (n_landmarks, --landmarks)"
+        require_memory(needed, available_memory(), f"listing {count:,} circuits", way_out)
     if Y is None:
         rows, picks = feature_map.parameter_values(X), np.transpose(np.triu_indices(len(X)))
     else:

@@ -1,0 +1,1 @@
+"""Matrix product states, for wide circuits whose entanglement stays local."""

@@ -1,0 +1,196 @@
+"""Lay fused gates out along a chain of sites, and find every bond dimension beforehand.
+
+A gate multiplies the bonds that it spans by its operator Schmidt rank, and a bond never needs to
+exceed `levels` times its neighbour. Neither rule depends on the data. So all rows share one shape,
+an exact state needs no singular values, and the cost is known before any row is seen.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+from qiskit.circuit import Parameter
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from qkernel.engines.angles import angle_function
+from qkernel.engines.fusion import Block
+from qkernel.engines.gates import Angle
+
+# Singular values below this share of the largest are rounding.
+_NEGLIGIBLE = 1e-14
+_TRIAL_ROWS = 3
+
+
+class Shrink(Enum):
+    NOT = auto()
+    EXACTLY = auto()
+    BY_TRUNCATION = auto()
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A `Block` whose angles are rows of the angle table."""
+
+    qubits: tuple[int, ...]
+    factors: list[tuple[np.ndarray, int | None]]
+
+    def tensors(self, waves: np.ndarray, order: Sequence[int], levels: int) -> np.ndarray:
+        """(rows, out, in, out, in, ...) for the qubits at these positions of `qubits`.
+
+        `waves` is (angles, rows, 3): 1, cosine and sine. A fixed gate has a single row.
+        """
+        matrices = (
+            parts
+            if angle is None
+            else (waves[angle, :, : len(parts)] @ parts.reshape(len(parts), -1)).reshape(
+                -1, *parts.shape[1:]
+            )
+            for parts, angle in self.factors
+        )
+        product, n = reduce(lambda before, after: after @ before, matrices), len(self.qubits)
+        axes = [axis for position in order for axis in (n - position, 2 * n - position)]
+        return product.reshape(-1, *[levels] * (2 * n)).transpose(0, *axes)
+
+
+@dataclass(frozen=True)
+class Step:
+    gate: Gate
+    sites: list[int]
+    """Ascending."""
+    order: list[int]
+    """For each site, its position in the gate's qubits."""
+    ranks: list[int]
+    """Between each site and the next."""
+    shrink: Shrink
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Turns a row of parameter values into one tensor per site: (left bond, level, right bond)."""
+
+    start: np.ndarray
+    """Each site's first vector: 2 complex amplitudes, or under noise 4 real Pauli coefficients."""
+    site_of: list[int]
+    """By qubit."""
+    steps: list[Step]
+    bonds: np.ndarray
+    """Before each site, and after the last."""
+    max_bond: int | None
+    largest_bond: int
+    peak_entries: int
+    """The most that a row holds while a gate is applied."""
+    work: int
+    """A rough count of the operations on a row."""
+    angles: list[Angle]
+    parameters: Sequence[Parameter]
+
+    @property
+    def levels(self) -> int:
+        return self.start.shape[1]
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each site's tensor starts in a row's flat array, and where the last ends."""
+        return np.r_[0, np.cumsum(self.levels * self.bonds[:-1] * self.bonds[1:])]
+
+    @cached_property
+    def angle_table(self) -> Callable[[np.ndarray], np.ndarray]:
+        return angle_function(self.angles, self.parameters)
+
+    def sites(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Views of (rows, entries) as (rows, left bond, level, right bond)."""
+        spans = zip(pairwise(self.offsets), self.bonds, strict=False)
+        return [flat[:, a:b].reshape(len(flat), left, self.levels, -1) for (a, b), left in spans]
+
+
+def as_waves(angles: np.ndarray) -> np.ndarray:
+    return np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], axis=-1)
+
+
+def site_orders(blocks: Sequence[Block], n_qubits: int) -> list[list[int]]:
+    """Each qubit's site: in their own order and, if gates then jump, with partners kept near."""
+    orders = [list(range(n_qubits))]
+    links = {link for block in blocks for link in pairwise(sorted(block.qubits))}
+    if any(high - low > 1 for low, high in links):
+        graph = coo_array((np.ones(len(links)), np.transpose(sorted(links))), (n_qubits, n_qubits))
+        orders.append(np.argsort(reverse_cuthill_mckee(graph.tocsr())).tolist())
+    return orders
+
+
+def lay_out(
+    blocks: Sequence[Block],
+    start: np.ndarray,
+    site_of: list[int],
+    parameters: Sequence[Parameter],
+    max_bond: int | None,
+    limit: int,
+) -> Chain | None:
+    """The chain that applies `blocks` to each qubit's `start`; none if a bond passes `limit`."""
+    levels, angles = start.shape[1], dict[str, tuple[int, Angle]]()
+    # A rank is at its largest for almost all angles, so a few arbitrary ones reveal it.
+    n_factors = sum(len(block.factors) for block in blocks)
+    trials = as_waves(np.random.default_rng(0).uniform(0, 2 * np.pi, (n_factors, _TRIAL_ROWS)))
+
+    def number(angle: "Angle | None") -> int | None:
+        return None if angle is None else angles.setdefault(str(angle), (len(angles), angle))[0]
+
+    bonds, steps, swell, work = [1] * (len(start) + 1), [], 0, 0
+    for block in blocks:
+        gate = Gate(
+            block.qubits, [(factor.parts, number(factor.angle)) for factor in block.factors]
+        )
+        order = sorted(range(len(block.qubits)), key=lambda i: site_of[block.qubits[i]])
+        sites = [site_of[block.qubits[i]] for i in order]
+        ranks = _schmidt_ranks(gate.tensors(trials, order, levels))
+        for (low, high), rank in zip(pairwise(sites), ranks, strict=True):
+            bonds[low + 1 : high + 1] = [rank * bond for bond in bonds[low + 1 : high + 1]]
+        spanned = list(pairwise(bonds[sites[0] : sites[-1] + 2]))
+        entries = levels * sum(left * right for left, right in spanned)
+        shrink = _shrink(bonds, range(sites[0] + 1, sites[-1] + 1), levels, max_bond)
+        if max(bonds[sites[0] : sites[-1] + 1]) > limit:
+            return None
+        swell = max(swell, entries + block.size**2)
+        work += 4 * len(gate.factors) * block.size**2 + 6 * entries
+        if shrink is not Shrink.NOT:
+            work += 4 * sum(levels * min(pair) * max(pair) * min(pair) + 500 for pair in spanned)
+        steps.append(Step(gate, sites, order, ranks, shrink))
+    total = levels * sum(left * right for left, right in pairwise(bonds))
+    return Chain(
+        start=start[np.argsort(site_of)],
+        site_of=site_of,
+        steps=steps,
+        bonds=np.array(bonds),
+        max_bond=max_bond,
+        largest_bond=max(bonds),
+        peak_entries=total + 4 * swell + 4 * len(angles),
+        work=work,
+        angles=[angle for _, angle in angles.values()],
+        parameters=parameters,
+    )
+
+
+def _schmidt_ranks(tensors: np.ndarray) -> list[int]:
+    ranks = []
+    for cut in range(1, tensors.ndim // 2):
+        matrices = tensors.reshape(len(tensors), tensors.shape[1] ** (2 * cut), -1)
+        values = np.linalg.svd(matrices, compute_uv=False)
+        ranks.append(max(1, int((values > _NEGLIGIBLE * values[:, :1]).sum(axis=1).max())))
+    return ranks
+
+
+def _shrink(bonds: list[int], spanned: range, levels: int, max_bond: int | None) -> Shrink:
+    """Lower the bonds that a gate has just raised, and say how a state must follow."""
+    raised = [bonds[i] for i in spanned]
+    for i in spanned:
+        bonds[i] = min(bonds[i], levels * bonds[i - 1])
+    for i in reversed(spanned):
+        bonds[i] = min(bonds[i], levels * bonds[i + 1])
+    if max_bond is not None and any(bonds[i] > max_bond for i in spanned):
+        for i in spanned:
+            bonds[i] = min(bonds[i], max_bond)
+        return Shrink.BY_TRUNCATION
+    return Shrink.NOT if raised == [bonds[i] for i in spanned] else Shrink.EXACTLY
