@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from qiskit import qasm3, qpy
 from qiskit.circuit.library import zz_feature_map
 
 from qkernel import FidelityKernel
+from qkernel.cli import scale
 from qkernel.kernels.psd import repair_psd
 
 A, B = random_rows(9, 3), random_rows(9, 3, seed=1)
@@ -58,6 +60,12 @@ def test_circuit_file_with_twelve_features(qke, name):
         ("-o K.npy --circuit a.csv", "cannot read a.csv as OpenQASM 3"),
         ("-o K.npy --circuit two.qasm", "2 parameter(s), but the data has 3"),
         ("-o K.npy --circuit two.qasm --reps 2", "does not apply to --circuit"),
+        ("-o K.npy --memory 500", "a size with a unit"),
+        ("-o K.npy --memory 1kB", "raise max_memory (--memory)"),
+        ("-o K.npy --max-bond 0", "whole number above 0"),
+        ("-o K.npy --engine aer --noise brisbane", "can only sample"),
+        ("-o K.npy --engine mps --backend aer", "give only one"),
+        ("-o K.npy --scheduler=", "needs an address"),
     ],
 )
 def test_mistakes(qke, flags, cause):
@@ -65,3 +73,38 @@ def test_mistakes(qke, flags, cause):
     Path("two.qasm").write_text(qasm3.dumps(zz_feature_map(2)))
     qke(f"kernel a.csv {flags}").assert_mistake(cause)
     assert not Path("K.npy").exists()
+
+
+def test_a_small_memory_budget_gives_the_same_file(qke):
+    np.savetxt("rows.txt", 0.3 * random_rows(900, 3))
+    line = "kernel rows.txt --no-header --shots 100 -o"
+    qke(f"{line} whole.npy")
+    assert qke(f"{line} tiled.npy --memory 1.5MB").status == 0
+    assert Path("tiled.npy").read_bytes() == Path("whole.npy").read_bytes()
+    qke(f"{line} K.npy --memory 2MiB --psd-project").assert_mistake("but 2.1 MB is available")
+
+
+def test_engine_and_discarded_weight_are_reported(qke):
+    assert "bond dimension 2: exact" in qke("kernel a.csv -o K.npy --engine mps").out
+    assert_close(np.load("K.npy"), statevector_kernel(zz_feature_map(3), A))
+    assert "truncation discarded up to 0." in qke("kernel a.csv -o cut.npy --max-bond 1").out
+    assert qke("kernel a.csv -o cut.npy --max-bond 1 --json").json["discarded_weight"] > 0.1
+
+
+def test_training_and_test_blocks_share_their_landmarks(qke):
+    qke("kernel a.csv -o train.npy --landmarks 4")
+    qke("kernel b.csv --against a.csv -o test.npy --landmarks 4")
+    landmarks = np.load("train_landmarks.npy")
+    assert len(set(landmarks)) == 4
+    assert_close(np.load("train.npy"), statevector_kernel(zz_feature_map(3), A, A[landmarks]))
+    assert_close(np.load("test.npy"), statevector_kernel(zz_feature_map(3), B, A[landmarks]))
+
+
+def test_a_scheduler_that_does_not_answer(qke, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(scale, "_SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        finished = qke(f"kernel a.csv -o K.npy --scheduler {address}")
+    finished.assert_mistake(f"no Dask scheduler answers at {address}")

@@ -3,10 +3,10 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qkernel.checks import check_number
-from qkernel.cli import backend, options
+from qkernel.cli import backend, options, scale
 from qkernel.cli.output import Output
 
 if TYPE_CHECKING:
@@ -29,18 +29,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="K.npy")
     options.add_columns(parser)
     options.add_kernel(parser, noise=None, shots=None)
+    scale.add_arguments(parser)
     backend.add_arguments(parser)
 
 
 def execute(arguments: Namespace) -> Output:
-    if arguments.output.suffix != ".npy" or arguments.output.is_dir():
-        raise ValueError(f"-o must name a .npy file, got {arguments.output}")
-    check_number("--psd-epsilon", arguments.psd_epsilon, low=0)
-    rows, training = _rows(arguments)
-
     from qkernel.kernels.fidelity import FidelityKernel
+    from qkernel.kernels.inputs import as_npy_path
+    from qkernel.models.nystrom import choose_landmarks
 
-    with backend.device(arguments) as device:
+    as_npy_path(arguments.output, "-o")
+    check_number("--psd-epsilon", arguments.psd_epsilon, low=0)
+    rows, columns = _rows(arguments)
+    training, landmarks = rows if columns is None else columns, None
+    if arguments.landmarks:
+        landmarks = choose_landmarks(len(training), arguments.landmarks, arguments.seed)
+        columns = training[landmarks]
+
+    with scale.scheduler(arguments), backend.device(arguments) as device:
         kernel = FidelityKernel(
             options.feature_map(arguments),
             bandwidth=arguments.bandwidth,
@@ -48,48 +54,76 @@ def execute(arguments: Namespace) -> Output:
             device=device,
             shots=arguments.shots,
             random_state=arguments.seed,
-        ).fit(rows if training is None else training)
+            **scale.kernel_settings(arguments),
+        ).fit(training)
         if arguments.dry_run:
-            dry_run = kernel.dry_run(rows, training, with_gram=arguments.psd_project)
+            dry_run = kernel.dry_run(rows, columns, with_gram=arguments.psd_project)
             return backend.kernel_dry_run_output(dry_run)
-        return _write(arguments, kernel, rows, training)
+        return _write(arguments, kernel, rows, columns, landmarks)
 
 
 def _write(
-    arguments: Namespace, kernel: FidelityKernel, rows: np.ndarray, training: np.ndarray | None
+    arguments: Namespace,
+    kernel: FidelityKernel,
+    rows: np.ndarray,
+    columns: np.ndarray | None,
+    landmarks: np.ndarray | None,
 ) -> Output:
-    from qkernel.devices.request import describe_run
     from qkernel.kernels.psd import repair_psd
-    from qkernel.noise.source import describe_noise
     from qkernel.storage import require_writable, write_keeping_earlier
 
     path = arguments.output
     require_writable(path.parent)
-    if kernel.device is not None:
-        kernel.prefetch(rows, training, with_gram=arguments.psd_project)
-    estimate, repair = kernel.estimate(rows, training), None
-    files: dict[Path, Content] = {path: estimate.values}
     if arguments.psd_project:
-        gram = estimate.values if training is None else kernel(training)
+        _require_room_for_repair(len(rows), len(rows if columns is None else columns), arguments)
+    if kernel.device is not None:
+        kernel.prefetch(rows, columns, with_gram=arguments.psd_project)
+    raw = path.with_stem(f"{path.stem}_raw") if arguments.psd_project else path
+    estimate, repair = kernel.estimate(rows, columns, out=raw), None
+    files: dict[Path, Content] = {}
+    if arguments.psd_project:
+        gram = estimate.values if columns is None else kernel(columns)
         repair = repair_psd(gram, arguments.psd_epsilon)
-        files[path] = repair.matrix if training is None else repair.carry_over(estimate.values)
-        files[path.with_stem(f"{path.stem}_raw")] = estimate.values
+        files[path] = repair.matrix if columns is None else repair.carry_over(estimate.values)
+    if landmarks is not None:
+        files[path.with_stem(f"{path.stem}_landmarks")] = landmarks
+    if kernel.device is not None:
+        files[path.with_name(f"{path.stem}_counts.json")] = estimate.counts_record()
+    for name, content in files.items():
+        write_keeping_earlier(name, content)
     data = {
         "shape": estimate.values.shape,
         "shots": estimate.shots,
         "psd": asdict(repair.diagnostics) if repair else None,
         **estimate.provenance,
     }
+    return Output(_describe(data), data, list(dict.fromkeys([path, raw, *files])))
+
+
+def _require_room_for_repair(n_rows: int, n_columns: int, arguments: Namespace) -> None:
+    from qkernel.engines.resources import available_memory, require_memory
+
+    needed = 8 * n_columns * (5 * n_columns + 2 * n_rows)
+    room = min(available_memory(), arguments.memory or needed)
+    way_out = "it works in memory, so leave it out or use --landmarks"
+    require_memory(needed, room, f"--psd-project on {n_columns} rows", way_out)
+
+
+def _describe(data: dict[str, Any]) -> str:
+    from qkernel.devices.request import describe_run
+    from qkernel.noise.source import describe_noise
+
     text = "{shape[0]} x {shape[1]} kernel matrix, {qubits} qubit(s), bandwidth {bandwidth:.6g}"
     lines = [text.format(**data)]
-    if kernel.device is not None:
-        files[path.with_name(f"{path.stem}_counts.json")] = estimate.counts_record()
-        lines.append(describe_run(estimate.provenance))
-    elif noise := estimate.provenance["noise"]:
-        lines.append(f"Simulated with {describe_noise(noise)}")
-    for name, content in files.items():
-        write_keeping_earlier(name, content)
-    return Output("\n".join(lines), data, list(files))
+    if data["engine"] == "device":
+        lines.append(describe_run(data))
+    elif data["noise"]:
+        lines.append(f"Simulated with {describe_noise(data['noise'])}")
+    if data["engine"] == "mps":
+        lost = data["discarded_weight"]
+        loss = f"truncation discarded up to {lost:.2g} of a row's weight" if lost else "exact"
+        lines.append(f"Matrix product states of bond dimension {data['bond']}: {loss}")
+    return "\n".join(lines)
 
 
 def _rows(arguments: Namespace) -> tuple[np.ndarray, np.ndarray | None]:

@@ -142,6 +142,16 @@ class Cost:
             return True
         return self.spent_seconds + self.qpu_seconds <= self.budget_seconds
 
+    @property
+    def fitting_landmarks(self) -> int:
+        """For pairs, against how many landmarks the budget covers every row."""
+        if self.budget_seconds is None or self.fitting_rows is None:
+            return 0
+        left = self.budget_seconds - self.spent_seconds
+        left -= SECONDS_PER_JOB * (1 + math.ceil(self.jobs * left / self.qpu_seconds))
+        seconds_each = (self.qpu_seconds - SECONDS_PER_JOB * self.jobs) / self.circuits
+        return max(0, math.floor(left / seconds_each / self.fitting_rows[1]))
+
     def refusal(self) -> str:
         """Why the call is over the budget, and what would fit."""
         ways = []
@@ -151,6 +161,11 @@ class Cost:
             ways.append(f"use at most {self.fitting_shots} shots")
         if self.fitting_rows:
             ways.append("use about {} of the {} rows".format(*self.fitting_rows))
+        if (m := self.fitting_landmarks) > 1:
+            ways.append(
+                f"give a kernel model {m} landmarks (--landmarks {m}, n_landmarks={m}), "
+                f"so that each row to fit or predict takes {m} circuits"
+            )
         needed = math.ceil(self.spent_seconds + self.qpu_seconds)
         ways.append(f"allow it with --max-qpu-seconds {needed} (max_qpu_seconds={needed})")
         spent = f", of which {self.spent_seconds:,.0f} are spent" if self.spent_seconds else ""

@@ -1,0 +1,111 @@
+"""The Nyström method: a linear model on each row's kernel values against a few landmarks."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import LinearSVC
+
+from qkernel.checks import check_count
+from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.inputs import Seed, draw_seed
+
+# The block, its features, and liblinear's copy of those, which has an index beside each value.
+_BYTES_PER_ENTRY = 8 + 8 + 16
+_MOST_ITERATIONS = 10_000
+
+
+@dataclass(frozen=True)
+class LandmarkBlock:
+    values: np.ndarray
+    """The kernel of each training row against each landmark."""
+    landmarks: np.ndarray
+    """Their positions among the rows, so that `values[landmarks]` is their Gram matrix."""
+    shots: int | None = None
+
+
+def choose_landmarks(n_rows: int, count: int, random_state: Seed) -> np.ndarray:
+    """The ascending positions of `count` random rows, or of all if there are no more."""
+    count = min(n_rows, check_count("n_landmarks", count))
+    generator = np.random.default_rng(draw_seed(random_state))
+    return np.sort(generator.choice(n_rows, count, replace=False))
+
+
+def landmark_block(
+    kernel: FidelityKernel, rows: np.ndarray, landmarks: np.ndarray
+) -> LandmarkBlock:
+    """The landmarks' Gram matrix, and the other rows against them: under n·m entries."""
+    if (needed := _BYTES_PER_ENTRY * len(rows) * len(landmarks)) > SURELY_AVAILABLE:
+        purpose = f"a model on {len(rows)} rows and {len(landmarks)} landmarks"
+        require_memory(needed, available_memory(), purpose, "use fewer landmarks")
+    others = np.setdiff1d(np.arange(len(rows)), landmarks)
+    if kernel.device is not None and len(others):
+        kernel.prefetch(rows[others], rows[landmarks], with_gram=True)
+    gram, values = kernel.estimate(rows[landmarks]), np.empty((len(rows), len(landmarks)))
+    values[landmarks] = gram.values
+    if len(others):
+        values[others] = kernel(rows[others], rows[landmarks])
+    return LandmarkBlock(values, landmarks, gram.shots)
+
+
+class NystromFeatures(TransformerMixin, BaseEstimator):
+    """From kernel values against the landmarks to features whose dot products are the kernel.
+
+    The features are k(x, landmarks)·V·Λ^(-1/2), for the landmarks' Gram matrix VΛVᵀ. Dividing
+    by an eigenvalue that is only noise would magnify that noise in every row, so the directions
+    deep within it are dropped. The features are centred on the training rows, which
+    moves no distance and spares the linear model a large intercept.
+
+    Args:
+        landmarks: Their positions among the rows that `fit` is given.
+        shots: Behind each value, if they are sampled.
+    """
+
+    def __init__(self, landmarks: np.ndarray, shots: int | None = None) -> None:
+        self.landmarks = landmarks
+        self.shots = shots
+
+    def fit(self, block: np.ndarray, y: object = None) -> Self:
+        gram = block[self.landmarks]
+        values, vectors = np.linalg.eigh((gram + gram.T) / 2)
+        # Noise spreads the eigenvalues to both sides, so the most negative one measures it.
+        noise = -values[0]
+        if self.shots is not None:  # among few landmarks, none need be negative
+            noise = max(noise, np.sqrt(np.abs(gram * (1 - gram)).sum(axis=1).mean() / self.shots))
+        # Directions just inside the noise still carry some signal, and magnify little.
+        kept = values > max(noise / 2, len(gram) * np.finfo(float).eps * values[-1])
+        if not kept.any():
+            raise ValueError(
+                "the landmarks' kernel values are nothing but noise; use more shots, less noise, "
+                "or bandwidth='auto'"
+            )
+        self.projection_ = vectors[:, kept] / np.sqrt(values[kept])
+        self.centre_ = block.mean(axis=0) @ self.projection_
+        self.n_features_in_ = len(gram)
+        return self
+
+    def transform(self, block: np.ndarray) -> np.ndarray:
+        features = block @ self.projection_
+        features -= self.centre_
+        return features
+
+
+def fit_classifier(
+    block: LandmarkBlock,
+    labels: np.ndarray,
+    sample_weight: np.ndarray | None = None,
+    *,
+    max_iter: int = -1,
+    **settings: Any,
+) -> Pipeline:
+    """A classifier of rows of kernel values against the landmarks. `settings` go to `LinearSVC`."""
+    # The primal solver draws no random numbers, and suits more rows than features.
+    iterations = _MOST_ITERATIONS if max_iter == -1 else max_iter
+    linear = LinearSVC(dual=False, max_iter=iterations, random_state=0, **settings)
+    model = make_pipeline(NystromFeatures(block.landmarks, block.shots), linear)
+    features = model[0].fit(block.values).transform(block.values)
+    linear.fit(features, labels, sample_weight)
+    return model
