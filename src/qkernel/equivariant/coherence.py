@@ -10,7 +10,8 @@ from qkernel.equivariant.channels import Channel, NoiseLayer, noise_layer
 from qkernel.equivariant.sector import MOST_STATES, whole_sector
 
 PROBE_GAMMA = 1e-3
-_MOST_SYMMETRIC_CHARGE = 5
+_MOST_SYMMETRIC_CHARGE = 4
+_ANY_CHARGE_QUBITS = 10
 _MOST_MIXED_STATES = 50
 
 
@@ -24,10 +25,10 @@ def coherence_rates(channel: Channel, n_qubits: int, charge: int) -> CoherenceRa
     values = _singular_values(noise_layer(channel, PROBE_GAMMA, n_qubits), charge)
     if values is None:
         raise ValueError(
-            f"λ_coh of this channel is out of reach for charge {charge} on {n_qubits} qubits: the "
-            f"limit is charge {_MOST_SYMMETRIC_CHARGE} for noise that is the same on every qubit, "
-            f"and for other noise {_MOST_MIXED_STATES} states ({MOST_STATES:,} if charge cannot "
-            "return); use fewer qubits or a lower charge"
+            f"λ_coh of this channel is out of reach for charge {charge} on {n_qubits} qubits: "
+            f"noise that is the same on every qubit allows charge {_MOST_SYMMETRIC_CHARGE} or "
+            f"{_ANY_CHARGE_QUBITS} qubits, and other noise {_MOST_MIXED_STATES} states "
+            f"({MOST_STATES:,} if charge cannot return)"
         )
     return CoherenceRates(*(zero_if_rounding((1 - f(values)) / PROBE_GAMMA) for f in (min, max)))
 
@@ -47,7 +48,7 @@ def _singular_values(noise: NoiseLayer, charge: int) -> list[float] | None:
             return list(np.prod(np.abs(one.diagonal()) ** np.array(counts), axis=1))
         if 2 * charge > n:  # count the empty qubits instead
             one, charge, counts = one[::-1, ::-1], n - charge, [sizes[::-1] for sizes in counts]
-        if charge > _MOST_SYMMETRIC_CHARGE:
+        if charge > _MOST_SYMMETRIC_CHARGE and n > _ANY_CHARGE_QUBITS:
             return None
         parts = (_symmetric_part(one, sizes, charge) for sizes in counts)
         return [value for part in parts for value in np.linalg.svdvals(part)]
@@ -73,7 +74,8 @@ def _symmetric_part(one: np.ndarray, sizes: tuple[int, ...], charge: int) -> np.
     """
     tallies = [_tallies(size, charge) for size in sizes]
     choices = np.indices([len(block) for block in tallies]).reshape(4, -1)
-    _, right, left, both = sum(block[row] for block, row in zip(tallies, choices, strict=True)).T
+    chosen = [block[row] for block, row in zip(tallies, choices, strict=True)]
+    _, right, left, both = np.sum(chosen, axis=0).T
     choices = choices[:, (left + both == charge) & (right == left) & (left > 0)]
     reduced = np.ones((choices.shape[1],) * 2, complex)
     for block, row in zip(tallies, choices, strict=True):

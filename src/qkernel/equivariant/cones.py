@@ -86,7 +86,7 @@ def simulator(
     early = {qubit for step in plan.forward for qubit in step.joining}
     late = {0}.union(*(step.joining for step in plan.backward))
     if layout.localised:
-        start, start_qubits = np.ones((1, 1, 1)), ()
+        start, start_qubits = np.ones((1, 1, 1)), tuple[int, ...]()
         outside = _outside_both(layout, early | late, after[depth])
     else:
         start, start_qubits = _delocalised(layout, len(late), after[depth]), tuple(late)

@@ -29,6 +29,7 @@ _LIMITS = {
 }
 # Draws run in batches of about this many entries, which stay in cache.
 _BATCH_ENTRIES = 2**15
+_SMALL_BLOCK = 128**2
 # An engine holds up to about four complex matrices of its largest size.
 _BYTES_PER_ENTRY = 64
 
@@ -72,14 +73,21 @@ class Engines:
         # The weights are measured costs, relative to one entry of one step in a cone.
         plan, entries = cone_plan(self.layout), self.entries("block")
         block_work = self.layout.depth * entries * (3 + math.sqrt(entries) / 15)
-        return plan.work + 400 * len(plan.forward + plan.backward) < block_work
+        cones_work = plan.work + 400 * len(plan.forward + plan.backward)
+        return plan.entries <= MOST_ENTRIES and cones_work < block_work
+
+    def block_pays(self, noise: NoiseLayer) -> bool:
+        """Whether one pass through the block is better than several runs of another engine."""
+        entries = self.entries("block")
+        cones_win = noise.treats_populations_alike and self._cones_beat_block
+        return entries <= _SMALL_BLOCK or (entries <= MOST_ENTRIES and not cones_win)
 
     def _too_large(self, engines: list[str], only: bool = False) -> ValueError:
-        layout = self.layout
+        layout, limits = self.layout, ", and ".join(_LIMITS[name] for name in engines)
+        others = "; no other engine is exact for this channel" if only else ""
         return ValueError(
             f"{layout.n_qubits} qubits at depth {layout.depth} and charge {layout.charge} are too "
-            f"many: {', and '.join(_LIMITS[name] for name in engines)}"
-            f"{'; no other engine is exact for this channel' if only else ''}; use a smaller circuit"
+            f"many: {limits}{others}; use a smaller circuit"
         )
 
     @cached_property

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from qkernel.checks import check_choice, check_count
 from qkernel.equivariant import estimates
 from qkernel.equivariant.channels import Channel, generator, noise_layer, slope_at_zero
-from qkernel.equivariant.coherence import coherence_rates, zero_if_rounding
+from qkernel.equivariant.coherence import PROBE_GAMMA, coherence_rates, zero_if_rounding
 from qkernel.equivariant.engines import Engines, in_batches
 from qkernel.equivariant.estimates import Estimate
-from qkernel.equivariant.layout import MOST_ENTRIES, Layout, Position
+from qkernel.equivariant.layout import Layout, Position
 
 MOST_QUBITS = 10_000
 MOST_LAYERS = 200
@@ -154,7 +154,7 @@ class Brickwork:
     def gradients(self, theta: ArrayLike, *, x: ArrayLike | None = None) -> np.ndarray:
         """The noiseless derivative by every angle, in the shape of `theta`."""
         angles = self._encoded(theta, x)
-        if self._engines.entries("block") <= MOST_ENTRIES:
+        if self._engines.block_pays(noise_layer(None, 0, self.n_qubits)):
             block = self._engines.block
             return in_batches(block.all_gradients, angles, len(block.sector))
         gradients = np.zeros(angles.shape)
@@ -190,13 +190,13 @@ class Brickwork:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's noiseless gradient, and that gradient's derivative by γ at γ = 0."""
         angles, position = self._encoded(theta, x), self._place(position)
-        terms, entries = generator(channel, self.n_qubits), self._engines.entries("block")
-        if (
-            terms.moves_charge or entries > MOST_ENTRIES
-        ):  # beyond the block: differentiate an engine
+        terms, engines = generator(channel, self.n_qubits), self._engines
+        weak_noise = noise_layer(channel, PROBE_GAMMA, self.n_qubits)
+        if terms.moves_charge or not engines.block_pays(weak_noise):
             slope = slope_at_zero(lambda gamma: self.gradient(angles, position, channel, gamma))
             return self.gradient(angles, position), slope
-        both = in_batches(self._engines.block.first_order(terms, position), angles, int(entries))
+        block = engines.block
+        both = in_batches(block.first_order(terms, position), angles, len(block.sector) ** 2)
         return both[:, 0], both[:, 1]
 
     def visible_rate(

@@ -1,0 +1,140 @@
+"""The main sweep on circuits, channels and noise levels of one's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qkernel.checks import check_count, check_positive
+from qkernel.equivariant import Brickwork, Channel
+from qkernel.equivariant.model import MOST_LAYERS, MOST_QUBITS
+from qkernel.studies.equivariant import fits, plots
+from qkernel.studies.equivariant.activity import activity_table
+from qkernel.studies.equivariant.draws import Draws
+from qkernel.studies.equivariant.section import Drawing, Section, records, shown
+from qkernel.studies.equivariant.sweeps import FOUR_CHANNELS, MAIN_GRID, labelled, stacked, sweep
+
+COLUMNS = (
+    *("n_qubits", "depth", "charge", "channel", "noise_depth", "degradation"),
+    *("degradation_error", "predicted_degradation", "lambda_coh", "lambda_vis", "omega"),
+)
+_MOST_ANGLES = 10**8
+_MOST_MAPS = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSweep:
+    """Every combination of these, each circuit at its most active angle."""
+
+    qubits: Sequence[int] = (8,)
+    depths: Sequence[int] = (3, 4, 5, 6)
+    charges: Sequence[int] = (1,)
+    channels: Sequence[str] | Mapping[str, Channel] = FOUR_CHANNELS
+    """Names, or any channels under labels of your choice."""
+    noise_depths: Sequence[float] = MAIN_GRID
+    """Values of γL."""
+    topology: str = "ring"
+    input_state: str = "localised"
+    draws: int = 50
+    spread: float = 0.05
+    """The trainable angles are uniform within ± this."""
+
+    @property
+    def labelled_channels(self) -> Mapping[str, Channel]:
+        return labelled(self.channels)
+
+    def circuits(self, seed: int) -> list[Brickwork]:
+        """The circuits, once every setting is known to be valid and to fit an engine."""
+        for name in ("qubits", "depths", "charges", "channels", "noise_depths"):
+            values = getattr(self, name)
+            if isinstance(values, str) or not 0 < len(set(values)) == len(values):
+                raise ValueError(f"{name} must list one or more distinct values, got {values!r}")
+        check_positive("spread", self.spread)
+        levels = [check_positive("each noise level γL", level) for level in self.noise_depths]
+        models = []
+        for n_qubits, depth, charge in product(self.qubits, self.depths, self.charges):
+            shape = (
+                check_count("the depth", depth, 1, MOST_LAYERS),
+                check_count("the number of qubits", n_qubits, 2, MOST_QUBITS),
+            )
+            check_count("draws", self.draws, 2, _MOST_ANGLES // (depth * n_qubits))
+            hopping = np.random.default_rng(seed).uniform(-0.5, 0.5, shape)
+            model = Brickwork(hopping, charge, self.topology, self.input_state)
+            for channel, level in product(self.labelled_channels.values(), levels):
+                model.engine_for(channel, level / depth)
+            if not model.light_cone().any():  # this names the cause
+                model.active_position(np.ones((1, *shape)))
+            models.append(model)
+        return models
+
+
+def own_sweep(settings: OwnSweep, seed: int) -> Section:
+    tables, maps = [], []
+    for model in settings.circuits(seed):
+        rng = np.random.default_rng([seed, 1])  # not the stream that gave the hopping angles
+        theta = rng.uniform(-1, 1, (settings.draws, *model.hopping.shape)) * settings.spread
+        x = rng.uniform(-np.pi, np.pi, (settings.draws, model.n_qubits))
+        draws = Draws(theta, x if model.input_state == "delocalised" else None)
+        position = model.active_position(theta, x=draws.x)
+        maps.append(activity_table(model, draws))
+        tables.append(sweep(model, draws, position, settings.channels, settings.noise_depths))
+    table = stacked(tables)
+    law = _law(table)
+    predicted = fits.usable(table, ["predicted_degradation"]).degradation
+    r2 = fits.prediction_r2(table) if _varies(predicted) else None
+    findings = [
+        fits.law_text(law) if law else "too few distinct settings are degraded to fit a power law",
+        *([] if r2 is None else [f"2γLλ_vis, with nothing fitted, has R² = {r2:.4f}"]),
+    ]
+    laws = pd.DataFrame([law] if law else [])
+    return Section(
+        title="Your sweep",
+        finding="; ".join(findings),
+        report=[
+            f"The {settings.topology} topology and the {settings.input_state} input, with "
+            f"{settings.draws} draws of angles within ±{settings.spread:g}. Each circuit is "
+            "measured at its most active angle. Fits and logarithmic plots leave out the rows "
+            "that are not degraded.",
+            shown(table, *COLUMNS),
+        ],
+        figures={
+            "power_law": records(laws)[0] if law else None,
+            "visible_rate_r2": r2,
+            "rows": records(table[list(COLUMNS)]),
+        },
+        tables={"own_sweep": table, "own_activity": stacked(maps)}
+        | ({"own_sweep_law": laws} if law else {}),
+        drawings={
+            "own_sweep": Drawing(
+                "Degradation under each channel, and what predicts it.",
+                partial(plots.law_and_prediction, table, law),
+                (12, 4.2),
+            ),
+            "own_activity": Drawing(
+                "Noiseless M2 of the angles near the readout"
+                + (f", in the first {_MOST_MAPS} circuits" if len(maps) > _MOST_MAPS else "")
+                + ". Dots mark the analytic light cone.",
+                partial(plots.activity_maps, stacked(maps[:_MOST_MAPS])),
+                (2 + 2.4 * min(len(maps), _MOST_MAPS), 3.2),
+            ),
+        },
+    )
+
+
+def _varies(values: pd.Series) -> bool:
+    return len(values) > 1 and values.max() > values.min() * (1 + 1e-6)
+
+
+def _law(table: pd.DataFrame) -> dict[str, Any] | None:
+    """The power law in those of γL and λ_coh that vary, if the rows can determine one."""
+    for predictors in (fits.MAIN_LAW, fits.MAIN_LAW[:1], fits.MAIN_LAW[1:]):
+        rows = fits.usable(table, predictors)
+        if len(rows) > len(predictors) + 1 and _varies(rows.degradation):
+            _, X = fits.design(rows, predictors)
+            if np.linalg.matrix_rank(X, rtol=1e-6) == X.shape[1]:
+                return fits.power_law(rows, predictors)
+    return None
