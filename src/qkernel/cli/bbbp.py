@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="follow the published recipe: blanks kept, its own split and seeds, only C tuned",
     )
     recipe.add_argument(
-        "--splits", type=int, default=5, metavar="N", help="scaffold splits (default: 5)"
+        "--splits", type=int, default=10, metavar="N", help="scaffold splits (default: 10)"
     )
     parser.add_argument(
         "--shots", type=int, default=300, metavar="N", help="in the noise sweep (default: 300)"

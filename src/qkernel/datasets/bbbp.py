@@ -1,6 +1,5 @@
 """Blood–brain barrier penetration: 2,050 molecules of Martins et al. (2012), via MoleculeNet."""
 
-import logging
 import os
 from pathlib import Path
 
@@ -14,8 +13,6 @@ URL = (
     "beb35cd0b76db5adef6cb1fa55807e4cd309aaed/latest/BBBP.csv"
 )
 SHA256 = "0ef47ddf2ddf4318524295b2df851537a32e974288f784a3787ea5b8b76625fb"
-
-_log = logging.getLogger(__name__)
 
 
 def load_bbbp(path: str | Path | None = None, *, keep_blanks: bool = False) -> Table:
@@ -41,7 +38,6 @@ def _fetch() -> Path:
 
     import pooch
 
-    _log.info("downloading %s", URL)
     try:
         return Path(pooch.retrieve(URL, f"sha256:{SHA256}", file.name, file.parent))
     except (OSError, ValueError) as error:

@@ -16,9 +16,13 @@ import pandas as pd
 _SEPARATORS = "\t;|, "
 
 
-def read_cells(path: Path) -> pd.DataFrame:
-    """Stripped text without empty rows and columns, labelled by their numbers in the file."""
+def read_cells(path: Path) -> tuple[pd.DataFrame, int]:
+    """Stripped text without empty rows and columns, labelled by their numbers in the file.
+
+    With it comes the number of the last row, which may be one of empty cells.
+    """
     cells = _read_workbook(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
+    last_row = len(cells.loc[: cells.last_valid_index()])
     cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
     cells.index += 1
     cells.columns += 1
@@ -26,7 +30,7 @@ def read_cells(path: Path) -> pd.DataFrame:
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if cells.empty:
         raise ValueError(f"{path} is empty")
-    return cells
+    return cells, last_row
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
@@ -46,7 +50,7 @@ def _read_text(path: Path) -> pd.DataFrame:
         separator = max(_SEPARATORS, key=lambda candidate: _rows_split_alike(text, candidate))
         if not _rows_split_alike(text, separator):
             separator = ","
-        columns = zip_longest(*_rows(text, separator), fillvalue="")
+        columns = zip_longest(*_rows(text, separator))
         return pd.DataFrame(dict(enumerate(columns)), dtype=object)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from error

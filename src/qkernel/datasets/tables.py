@@ -61,7 +61,7 @@ def read_table(
     """
     roles = {"target": target, "group": group, "SMILES column": smiles}
     named = [name for name in roles.values() if name is not None]
-    cells = read_cells(path)
+    cells, _ = read_cells(path)
     with _naming(path):
         body, unnamed = _apply_header(_without_titles(cells, path), header)
         _require_columns(body, [*(features or ()), *drop, *named])
@@ -101,13 +101,13 @@ def read_new_rows(
     path: Path, columns: Sequence[str], *, smiles: str | None = None, header: bool | None = None
 ) -> NewRows:
     """Read the features that `read_table` would, but let no bad row stop the others."""
-    cells = read_cells(path)
+    cells, last_row = read_cells(path)
     with _naming(path):
         cells = _without_titles(cells, path)
         body, unnamed = _apply_header(cells, header)
         _require_columns(body, [*columns, *([smiles] if smiles else [])])
     first = 1 if header is False else cells.index[0] + 1
-    body = body.reindex(range(first, body.index[-1] + 1), fill_value="")
+    body = body.reindex(range(first, last_row + 1), fill_value="")
     X, problems = _parsed(body[list(columns)]), pd.Series("", body.index)
     for row, column in np.argwhere(np.isnan(X))[::-1]:  # a row's first fault is the one kept
         name = columns[column]

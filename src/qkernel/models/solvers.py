@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.special import log_softmax
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
 # On a few hundred rows SVC's checks take several times as long as this, the fit that they guard.
@@ -81,7 +82,8 @@ def logistic(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Rule
     counts = np.bincount(y)
     row_weights = (len(y) / (len(counts) * counts))[y]
     for model.C in Cs:
-        model.fit(X, y, row_weights)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            model.fit(X, y, row_weights)
         # With two classes the one row of coefficients is that of the second.
         spread = np.array([[-0.5, 0.5]]) if len(counts) == 2 else np.eye(len(counts))
         yield Rule(model.coef_.T @ spread, model.intercept_ @ spread, "softmax")

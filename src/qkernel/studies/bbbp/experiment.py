@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from qiskit.quantum_info import Statevector
 
-from qkernel.checks import check_count
 from qkernel.datasets.splits import number_classes
 from qkernel.datasets.tables import Table
 from qkernel.feature_maps import ZZMap
@@ -39,8 +38,6 @@ class Results:
 def study(table: Table, settings: Settings | None = None) -> Results:
     """The published recipe expects `load_bbbp(keep_blanks=True)`. Nothing is written."""
     settings = settings or Settings()
-    check_count("splits", settings.splits, least=2)
-    check_count("shots", settings.shots)
     if table.molecules is None or table.labels is None:
         raise ValueError("this study needs labelled molecules, as load_bbbp() gives them")
     y, classes = number_classes(table.labels)

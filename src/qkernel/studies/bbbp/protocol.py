@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from qkernel.checks import check_count
 from qkernel.datasets.groups import partition_groups
 from qkernel.feature_maps import ZMap, ZZMap
 from qkernel.kernels.fidelity import FidelityKernel
@@ -30,10 +31,14 @@ UNTUNED = "zz_full_untuned"
 class Settings:
     published: bool = False
     """Follow the published recipe, with its own one split and seeds."""
-    splits: int = 5
+    splits: int = 10
     shots: int = 300
     """Of the noise sweep."""
     seed: int = 42
+
+    def __post_init__(self) -> None:
+        check_count("splits", self.splits, least=2)
+        check_count("shots", self.shots)
 
 
 def scaffold_folds(scaffolds: np.ndarray, y: np.ndarray, settings: Settings) -> list[Fold]:

@@ -59,8 +59,9 @@ def write_report(summary: dict[str, Any]) -> list[str]:
         "## The kernel, verified",
         describe_check(summary["kernel_check"]),
         "## Noise",
-        f"The full ZZ map on {sweep['molecules']} molecules with {sweep['shots']} shots, at the "
-        f"bandwidth of each split ({', '.join(f'{b:g}' for b in sweep['bandwidths'])}). Each phase "
+        f"The full ZZ map on {sweep['molecules']} molecules with {sweep['shots']} shots, on "
+        f"{len(sweep['bandwidths'])} split(s), each at the bandwidth that it has without noise "
+        f"({', '.join(f'{b:g}' for b in sweep['bandwidths'])}). Each phase "
         "gate is depolarised at the error rate, and each CX at ten times that. Where the variance "
         "of the off-diagonal entries meets the shot-noise floor, the shots hide the data.",
         markdown_table(sweep_rows(summary)),

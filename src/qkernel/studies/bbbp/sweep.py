@@ -17,6 +17,7 @@ from qkernel.studies.bbbp.protocol import Settings
 from qkernel.studies.compare.scoring import Contest
 
 ERROR_RATES = (0.0, 0.001, 0.003, 0.005, 0.01, 0.02)
+_SPLITS = 3  # a noisy Gram matrix costs as much as twenty exact ones
 _PUBLISHED_SEED, _PUBLISHED_SIZES, _PUBLISHED_JITTER = 42, (50, 30), 1e-5
 
 
@@ -33,9 +34,9 @@ def depolarising_noise(rate: float) -> NoiseModel | None:
 def noise_sweep(
     contest: Contest, X: np.ndarray, y: np.ndarray, settings: Settings
 ) -> dict[str, Any]:
-    """On each split, the bandwidth that won without noise, with C chosen afresh."""
-    family, folds = contest.families["zz_full"], contest.folds
-    variants = [family.variants[outcome.search.variant] for outcome in contest.outcomes("zz_full")]
+    """On the first splits, each with the bandwidth that won without noise and a new C."""
+    family, folds = contest.families["zz_full"], contest.folds[:_SPLITS]
+    variants = [family.variants[o.search.variant] for o in contest.outcomes("zz_full")[:_SPLITS]]
     seed, build = settings.seed, quantum_kernels
     if settings.published:
         X = family.preprocessing.fit(X[folds[0].train[: folds[0].n_fitted]])(X)

@@ -7,8 +7,9 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogFormatter, NullLocator
 from sklearn.metrics import roc_curve
 
 from qkernel.models.tasks import Task
@@ -37,6 +38,8 @@ def draw_plots(comparison: Comparison) -> dict[str, Plot]:
 
 
 def scores_plot(models: dict[str, Any], task: Task) -> Plot:
+    has_spread = all(len(model[task.criterion]["folds"]) > 1 for model in models.values())
+
     def draw(figure: Figure) -> None:
         panels = figure.subplots(1, len(task.metrics), sharey=True, squeeze=False)[0]
         colours = [PALETTE[model["quantum"]] for model in models.values()]
@@ -47,14 +50,16 @@ def scores_plot(models: dict[str, Any], task: Task) -> Plot:
                 for part in ("mean", "low", "high", "folds")
             )
             axes.plot(folds.ravel(), places.repeat(folds.shape[1]), "|", color="#a0a0a0")
-            if folds.shape[1] > 1:
+            if has_spread:
                 axes.hlines(places, low, high, colours)
             axes.scatter(mean, places, c=colours, zorder=3)
             axes.set_xlabel(metric.title)
         panels[0].set_yticks(places, [model["title"] for model in models.values()])
         panels[0].invert_yaxis()
 
-    caption = "Mean test scores with 95% intervals, quantum in orange. Grey marks are single folds."
+    caption = "Test scores, quantum in orange."
+    if has_spread:
+        caption += " Dots are means, with 95% intervals, and grey marks are single folds."
     return Plot(caption, render_png(draw, (10, 1 + 0.32 * len(models))))
 
 
@@ -104,6 +109,12 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
     return {"bandwidth.png": Plot(caption, render_png(draw, (7.5, 4)))} if curves else {}
 
 
+def plain_log_labels(axes: Axes) -> None:
+    """The usual labels of a logarithmic axis are TeX, which our style leaves as text."""
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(LogFormatter())
+
+
 def _gram(comparison: Comparison, figure: Figure) -> None:
     matrix, spectrum = figure.subplots(1, 2)
     image = matrix.imshow(comparison.gram, vmin=0, interpolation="nearest")
@@ -123,6 +134,7 @@ def _gram(comparison: Comparison, figure: Figure) -> None:
         values = values[values > 1e-9]
         spectrum.semilogy(np.arange(len(values)) + 1, values, ".-", color=colour, label=label)
     spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
+    plain_log_labels(spectrum)
     spectrum.legend()
 
 

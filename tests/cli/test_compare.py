@@ -1,0 +1,134 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from molecule_tables import made_up_molecules
+
+from qkernel.cli import main
+
+BATCHES = Path(__file__).parents[2] / "data/batches.csv"
+QUICK = "--folds 3 --feature-map z"
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """A finished comparison, whose labels a spreadsheet and Markdown would act on."""
+    folder = tmp_path_factory.mktemp("compare")
+    table = pd.read_csv(BATCHES).replace({"pass": "=pass()", "fail": "<b>$a|b$"})
+    table.to_csv(folder / "table.csv", sep=";", decimal=",", encoding="utf-8-sig", index=False)
+    line = f"compare {folder}/table.csv --target outcome --output-dir {folder} {QUICK}"
+    assert main(line.split()) == 0
+    return folder / "results/compare"
+
+
+def test_what_is_stored(results, qke):
+    assert qke("verify", results).status == 0
+    plots = {path.name for path in (results.parents[1] / "plots/compare").iterdir()}
+    assert plots == {"scores.png", "roc.png", "gram.png", "bandwidth.png"}
+    summary, report = json.loads((results / "summary.json").read_text()), results / "report.md"
+    assert summary["difference"]["verdict"] in report.read_text()
+    assert r"\<b\>\$a\|b\$ (48)" in report.read_text()
+    means = pd.read_csv(results / "folds.csv").groupby("model")["roc_auc"].mean().to_dict()
+    assert means == pytest.approx({k: m["roc_auc"]["mean"] for k, m in summary["models"].items()})
+
+
+def test_an_equal_run_stores_equal_bytes(results, qke):
+    table = results.parents[1] / "table.csv"
+    assert qke(f"compare {table} --target outcome {QUICK}").status == 0
+    assert Path("results/compare/MANIFEST.json").read_text() == (
+        (results / "MANIFEST.json").read_text()
+    )
+
+
+def test_predictions_are_right_and_the_same_in_a_new_process(results, qke):
+    here = qke("predict --json", results, BATCHES).json
+    command = [sys.executable, "-m", "qkernel", "predict", "--json", results.parent, BATCHES]
+    assert json.loads(subprocess.check_output(command)) == here
+    written = pd.read_csv("predictions.csv")
+    assert set(written["prediction"]) == {"'=pass()", "<b>$a|b$"}
+    assert ((written["prediction"] == "'=pass()") == (written["outcome"] == "pass")).mean() > 0.9
+
+
+def test_every_row_keeps_its_place(results, qke):
+    Path("new.csv").write_text(
+        "prediction,minutes,pressure,temperature\n"
+        "@a,41.3,2.54,180.0\nb,,2,x\n\nc,1e300,2,3\nd,1,2,warm\ne,1,2,3,4\nf,50.9,2.26,183.6\n,,,\n\n"
+    )
+    rows = qke("predict --json", results, "new.csv").json["rows"]
+    causes = [None, "'temperature'", "blank", "far outside", "'warm'", "more cells", None, "blank"]
+    for number, (row, cause) in enumerate(zip(rows, causes, strict=True), 2):
+        assert (row["row"], row["prediction"] is None) == (number, cause is not None)
+        assert cause in row["problem"] if cause else row["problem"] is None
+    assert pd.read_csv("predictions.csv")["prediction_input"][0] == "'@a"
+    in_full = qke("predict --json", results, BATCHES).json["rows"]
+    assert [rows[i]["score_=pass()"] for i in (0, 6)] == pytest.approx(
+        [row["score_=pass()"] for row in in_full[:2]]
+    )
+
+
+def test_predict_refuses(results, qke):
+    Path("few.csv").write_text("minutes,pressure\n1,2\n")
+    qke("predict", results, "few.csv").assert_mistake("no column 'temperature'")
+    qke("predict -o few.csv", results, "few.csv").assert_mistake("is the input")
+    qke("predict --smiles s", results, BATCHES).assert_mistake("not trained on molecules")
+    qke("predict .", BATCHES).assert_mistake("holds no model.json")
+    model = Path(shutil.copytree(results, "copy"), "model.json")
+    stored = json.loads(model.read_text())
+    for change, cause in [
+        ({"format_version": 2}, "format_version 2"),
+        ({"feature_map": {}}, "is damaged"),
+        ({"bandwidth": 9}, "has changed"),
+    ]:
+        model.write_text(json.dumps(stored | change))
+        qke("predict copy", BATCHES).assert_mistake(cause)
+
+
+def test_molecules_from_table_to_prediction(qke):
+    table = made_up_molecules()
+    table.loc[[3, 5], "smiles"] = ["", "=C1CC"]
+    table.to_csv("molecules.csv", index=False)
+    summary = qke(f"compare molecules.csv --target p_np --smiles smiles --json {QUICK}").json
+    assert (summary["rows"], summary["splits"]["by_scaffold"]) == (70, True)
+    assert summary["models"]["tanimoto"]["balanced_accuracy"]["mean"] > 0.8
+    dropped = Path("results/compare/dropped.csv").read_text().split()
+    assert dropped == ["row,smiles,reason", "5,,blank", "7,'=C1CC,unparsable"]
+
+    Path("new.csv").write_text('mol\nCCCCc1ccccc1CC1CC1\nC1\nOCC(O)c1ccccc1CC1CC1\n""\n')
+    rows = qke("predict results new.csv --smiles mol --json").json["rows"]
+    assert [row["prediction"] for row in rows] == ["1", None, "0", None]
+    assert rows[1]["problem"] == "the SMILES is unparsable"
+
+
+def test_groups_pca_and_noise_with_three_classes(qke):
+    table = pd.read_csv(BATCHES).assign(lot=[f"L{i // 6}" for i in range(120)])
+    table.loc[table["minutes"] > 48, "outcome"] = "late"
+    table.to_excel("lots.xlsx", index=False)
+    line = f"compare lots.xlsx --target outcome --group lot --pca 2 --noise brisbane {QUICK} --json"
+    summary = qke(line, "--shots", 50).json
+    assert summary["features"] == ["temperature", "pressure", "minutes"]
+    assert (summary["splits"]["groups"], len(summary["classes"])) == (20, 3)
+    assert (summary["chosen"]["qubits"], summary["settings"]["noise"]["name"]) == (2, "brisbane")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--dataset breast_cancer", "--pca"),
+        ("--dataset wine --noise brisbane", "--pca"),
+        ("--dataset iris --pca 5", "pca must be at most 4"),
+        ("--dataset iris --folds 1", "folds must be"),
+        ("--dataset iris --reps 0", "reps must be"),
+        ("--dataset iris --group a", "--group applies to a FILE"),
+        (f"{BATCHES}", "needs --target"),
+        (f"{BATCHES} --target outcome --group lot", "no column 'lot'"),
+        (f"{BATCHES} --target minutes --drop outcome", "at least 3 rows"),
+        (f"{BATCHES} --target outcome --group minutes --features minutes", "also be a feature"),
+    ],
+)
+def test_mistakes_stop_before_anything_is_written(qke, line, cause):
+    qke(f"compare {line}").assert_mistake(cause)
+    assert not list(Path().iterdir())

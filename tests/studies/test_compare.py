@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+from qiskit_aer.noise import NoiseModel, depolarizing_error
+
+from qkernel import AmplitudeMap, AngleMap, NoiseProfile, PauliMap, ZZMap
+from qkernel.datasets.builtin import load_dataset
+from qkernel.datasets.tables import Table
+from qkernel.reporting.folders import OutputFolders
+from qkernel.storage import write_atomically
+from qkernel.studies import compare
+from qkernel.studies.compare.prediction import load_model
+
+MOONS = load_dataset("moons")
+
+
+def found(table, **settings):
+    return compare.compare(table, compare.Settings(**{"folds": 3} | settings))
+
+
+def test_better_where_the_labels_come_from_the_kernel():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    labels = np.cos(12 * (X[:, 0] - X[:, 0].mean()) / X[:, 0].std()) > 0
+    table = Table(X, ["a", "b"], labels)
+    difference = found(table, feature_map=AngleMap(), bandwidth=12, folds=5).summary["difference"]
+    assert (difference["verdict"], difference["low"] > 0) == ("better", True)
+
+
+def test_worse_where_the_kernel_has_concentrated():
+    difference = found(MOONS, bandwidth=40, folds=5).summary["difference"]
+    assert (difference["verdict"], difference["high"] < 0) == ("worse", True)
+
+
+def test_groups_expose_what_leaks_between_near_copies():
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(30), 4)
+    X = random.normal(size=(30, 3))[groups] + random.normal(0, 0.01, (120, 3))
+    leaky, grouped = (
+        found(Table(X, list("abc"), groups % 2, g), feature_map=ZZMap()).summary
+        for g in (None, groups)
+    )
+    assert leaky["models"]["rbf"]["balanced_accuracy"]["mean"] > 0.9
+    assert grouped["models"]["rbf"]["balanced_accuracy"]["mean"] < 0.7
+    assert grouped["difference"]["verdict"] == "no detectable difference"
+
+
+def test_models_are_tuned_equally_hard_whatever_the_classes_are_called():
+    first = found(MOONS).summary
+    renamed = found(Table(MOONS.X, ["a", "b"], np.where(MOONS.labels == "0", "z", "a"))).summary
+    assert all(first[key] == renamed[key] for key in ("models", "difference", "diagnostics"))
+    tuned = [m for name, m in first["models"].items() if name not in ("majority", "quantum")]
+    assert [model["candidates"] for model in tuned] == [30] * 6
+    scores = [
+        np.array(first["models"][first["difference"][side]]["balanced_accuracy"]["folds"])
+        for side in ("first", "second")
+    ]
+    assert first["difference"]["mean"] == pytest.approx(np.mean(scores[0] - scores[1]))
+
+
+def circuit():
+    a, b = ParameterVector("x", 2)
+    built = QuantumCircuit(2)
+    built.ry(a, 0)
+    built.cx(0, 1)
+    built.rx(a * b, 1)
+    return built
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {
+            "feature_map": ZZMap(),
+            "noise": NoiseProfile.brisbane(),
+            "shots": 99,
+            "psd_project": True,
+        },
+        {"feature_map": PauliMap(["Z", "XY"]), "bandwidth": "auto", "noise": "brisbane"},
+        {"feature_map": AmplitudeMap(), "pca": 2},
+        {"feature_map": circuit(), "bandwidth": 0.5},
+    ],
+)
+def test_a_stored_model_scores_as_before_and_row_by_row(settings, tmp_path):
+    stored = found(MOONS, folds=2, **settings).model
+    write_atomically(tmp_path / "model.json", stored.to_dict())
+    loaded, expected = load_model(tmp_path), stored.model(MOONS.X)
+    np.testing.assert_allclose(loaded.model(MOONS.X), expected, atol=1e-9)
+    np.testing.assert_allclose(loaded.model(MOONS.X[7:8]), expected[7:8], atol=1e-9)
+
+
+def test_noise_without_a_plain_form_stores_no_model(tmp_path):
+    noise = NoiseModel()
+    noise.add_all_qubit_quantum_error(depolarizing_error(0.01, 2), "cx")
+    settings = compare.Settings(feature_map=ZZMap(), bandwidth=0.3, noise=noise, folds=2)
+    folders = OutputFolders(tmp_path, None, "compare")
+    with pytest.warns(UserWarning, match="no model is stored"):
+        compare.run("moons", MOONS, settings, folders)
+    assert folders.report.exists()
+    assert not (folders.results / "model.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "message"),
+    [
+        (Table(MOONS.X, ["a", "b"], None), {}, "one label per row"),
+        (Table(MOONS.X * [1, np.nan], ["a", "b"], MOONS.labels), {}, "'b' must hold finite"),
+        (Table(0 * MOONS.X, ["a", "b"], MOONS.labels), {}, "nothing to learn"),
+        (Table(MOONS.X, ["a", "b"], MOONS.labels, MOONS.labels), {}, "only 1 group"),
+        (
+            Table(np.eye(8, 2), ["a", "b"], np.arange(8) % 2),
+            {"feature_map": AmplitudeMap()},
+            "row 3",
+        ),
+        (load_dataset("iris"), {"feature_map": circuit()}, "2 parameter.*--pca"),
+    ],
+)
+def test_mistakes(table, settings, message):
+    with pytest.raises(ValueError, match=message):
+        found(table, **settings)
