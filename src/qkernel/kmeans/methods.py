@@ -1,0 +1,43 @@
+"""Which circuit compares a row with a centroid, and how many qubits that takes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from qkernel.checks import check_choice, check_count
+
+METHODS = ("negative_rotation", "destructive_interference", "state_preparation")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A block of qubits whose first reads 1 with probability sin²(Δ/2) = (1 − cos Δ) / 2."""
+
+    name: str
+    width: int
+
+    @classmethod
+    def choose(cls, name: str, n_features: int) -> Self:
+        check_choice("method", name, ("auto", *METHODS))
+        if n_features <= 2:
+            name = "negative_rotation" if name == "auto" else name
+            return cls(name, 1 if name == "negative_rotation" else 2)
+        if name not in ("auto", "destructive_interference"):
+            raise ValueError(
+                f"the method {name} encodes one angle, so it takes at most 2 features, got "
+                f"{n_features}; destructive_interference takes any number"
+            )
+        return cls("destructive_interference", 1 + (n_features - 1).bit_length())
+
+    @property
+    def encodes_amplitudes(self) -> bool:
+        return self.width > 2
+
+    def blocks_within(self, max_qubits: int | None) -> int:
+        if max_qubits is None:
+            return max(1, 2 // self.width)
+        if check_count("max_qubits", max_qubits) < self.width:
+            raise ValueError(
+                f"max_qubits must be at least {self.width}, which {self.name} needs for one "
+                f"pair of these rows; got {max_qubits}"
+            )
+        return max_qubits // self.width
