@@ -94,7 +94,12 @@ def test_own_channel_from_a_file(qke):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--channel corr_dephase coh_overrot", "--channel amp_damp --noise-grid 3"]
+    "flags",
+    [
+        "--channel corr_dephase coh_overrot",
+        "--channel amp_damp --noise-grid 3",
+        "--channel depol --noise-grid 0.1",
+    ],
 )
 def test_sweeps_with_nothing_to_fit(qke, flags):
     finished = qke(f"equivariant --depth 3 --json {flags}")

@@ -85,10 +85,17 @@ def test_activity_fills_the_light_cone_and_nothing_else(seed):
 
 
 def test_a_sector_beyond_the_block_still_has_an_activity_map_and_a_visible_rate():
-    model, theta = case(depth=2, n=100, draws=3, charge=3, input_state="delocalised")
+    model, theta = case(depth=2, n=1000, draws=3, charge=3, input_state="delocalised")
     assert np.array_equal(model.activity_map(theta) > 1e-26, model.light_cone())
     position = model.active_position(theta)
     assert model.visible_rate(theta, position, "amp_damp") == pytest.approx(3, rel=1e-8)
+    assert model.visible_rate(theta, position, "x_err") == pytest.approx(1000, rel=1e-8)
+
+
+def test_degradation_survives_squares_that_underflow():
+    model, theta = case(depth=200, n=4, draws=2)
+    found = model.degradation(theta, (100, 0), "amp_damp", 0.9)
+    assert found.value == pytest.approx(-400 * np.log(0.1))
 
 
 def test_ties_go_to_the_first_position():

@@ -108,7 +108,7 @@ def _channel(text: str) -> Channel:
     file, _, name = text.rpartition(":")
     if not file and not text.endswith(".py"):
         return text
-    if not file.endswith(".py") or not Path(file).is_file():
+    if not Path(file).is_file():
         raise ValueError(f"--channel {text} must be FILE.py:FUNCTION, with a file that exists")
     with _blamed_on(file):
         function = runpy.run_path(file).get(name)

@@ -7,6 +7,7 @@ import numpy as np
 
 INACTIVE = 1e-26
 """A mean squared gradient below this is rounding."""
+_UNDERFLOW = 1e-290
 
 
 class Estimate(NamedTuple):
@@ -31,8 +32,10 @@ def require_active(noiseless: np.ndarray) -> None:
 def degradation(noiseless: np.ndarray, noisy: np.ndarray) -> Estimate:
     """ln(M2(0) / M2(γ)) from gradients on shared draws, with its error by the delta method."""
     require_active(noiseless)
-    before, after = noiseless**2, noisy**2
-    if not after.mean():
+    # On a wide circuit the noisy gradient can be so small that its square underflows.
+    if (scale := np.abs(noisy).max()) < _UNDERFLOW:
         return Estimate(math.inf, math.nan)
+    before, after = noiseless**2, (noisy / scale) ** 2
     influence = before / before.mean() - after / after.mean()
-    return Estimate(math.log(before.mean()) - math.log(after.mean()), mean(influence).error)
+    value = math.log(before.mean() / after.mean()) - 2 * math.log(scale)
+    return Estimate(value, mean(influence).error)

@@ -1,5 +1,6 @@
 """The circuit, and everything that can be asked of it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -193,8 +194,9 @@ class Brickwork:
         terms, engines = generator(channel, self.n_qubits), self._engines
         weak_noise = noise_layer(channel, PROBE_GAMMA, self.n_qubits)
         if terms.moves_charge or not engines.block_pays(weak_noise):
-            slope = slope_at_zero(lambda gamma: self.gradient(angles, position, channel, gamma))
-            return self.gradient(angles, position), slope
+            # Every qubit of every layer adds to the decay, so the step shrinks with their number.
+            noisy = partial(self.gradient, angles, position, channel)
+            return noisy(0.0), slope_at_zero(noisy, 5e-3 / self.hopping.size)
         block = engines.block
         both = in_batches(block.first_order(terms, position), angles, len(block.sector) ** 2)
         return both[:, 0], both[:, 1]

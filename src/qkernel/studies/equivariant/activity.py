@@ -19,7 +19,12 @@ _LEAST_RATIO = 1e24
 
 def activity_table(model: Brickwork, draws: Draws) -> pd.DataFrame:
     gradients, cone = model.gradients(draws.theta, x=draws.x), model.light_cone()
-    circuit = {"n_qubits": model.n_qubits, "depth": model.depth, "charge": model.charge}
+    circuit = {
+        "n_qubits": model.n_qubits,
+        "depth": model.depth,
+        "charge": model.charge,
+        "topology": model.topology,
+    }
     return pd.DataFrame(
         circuit
         | {"layer": layer, "qubit": qubit, "in_light_cone": cone[layer, qubit]}

@@ -90,6 +90,8 @@ def own_sweep(settings: OwnSweep, seed: int) -> Section:
         fits.law_text(law) if law else "too few distinct settings are degraded to fit a power law",
         *([] if r2 is None else [f"2γLλ_vis, with nothing fitted, has R² = {r2:.4f}"]),
     ]
+    if vanished := np.isinf(table.degradation).sum():
+        findings.append(f"D_M is infinite in {vanished} row(s): the gradient is 0 or underflows")
     laws = pd.DataFrame([law] if law else [])
     return Section(
         title="Your sweep",
@@ -98,7 +100,7 @@ def own_sweep(settings: OwnSweep, seed: int) -> Section:
             f"The {settings.topology} topology and the {settings.input_state} input, with "
             f"{settings.draws} draws of angles within ±{settings.spread:g}. Each circuit is "
             "measured at its most active angle. Fits and logarithmic plots leave out the rows "
-            "that are not degraded.",
+            "whose D_M or predictor is not positive and finite.",
             shown(table, *COLUMNS),
         ],
         figures={
@@ -126,15 +128,16 @@ def own_sweep(settings: OwnSweep, seed: int) -> Section:
 
 
 def _varies(values: pd.Series) -> bool:
-    return len(values) > 1 and values.max() > values.min() * (1 + 1e-6)
+    """By enough to fit an exponent to."""
+    return len(values) > 1 and values.max() > 1.01 * values.min()
 
 
 def _law(table: pd.DataFrame) -> dict[str, Any] | None:
     """The power law in those of γL and λ_coh that vary, if the rows can determine one."""
-    for predictors in (fits.MAIN_LAW, fits.MAIN_LAW[:1], fits.MAIN_LAW[1:]):
-        rows = fits.usable(table, predictors)
-        if len(rows) > len(predictors) + 1 and _varies(rows.degradation):
-            _, X = fits.design(rows, predictors)
-            if np.linalg.matrix_rank(X, rtol=1e-6) == X.shape[1]:
-                return fits.power_law(rows, predictors)
-    return None
+    one_curve = len(table) == table.noise_depth.nunique()
+    rows = fits.usable(table, [] if one_curve else fits.MAIN_LAW)
+    predictors = [name for name in fits.MAIN_LAW if _varies(rows[name])]
+    if not predictors or len(rows) <= len(predictors) + 1 or not _varies(rows.degradation):
+        return None
+    _, X = fits.design(rows, predictors)
+    return fits.power_law(rows, predictors) if np.linalg.matrix_rank(X) == X.shape[1] else None

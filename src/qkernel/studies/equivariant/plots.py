@@ -59,8 +59,8 @@ def _curves(
 
 def _against_noise(axes: Axes, table: pd.DataFrame) -> None:
     rows = fits.usable(table, [])
-    logarithmic, rows = not rows.empty, table if rows.empty else rows
-    _curves(axes, table, table.noise_depth, table.degradation, rows)
+    logarithmic, rows = not rows.empty, table.round(12) if rows.empty else rows
+    _curves(axes, table, rows.noise_depth, rows.degradation, rows)
     if "degradation_error" in rows:
         bars = rows[np.isfinite(rows.degradation)]
         axes.errorbar(
@@ -93,8 +93,10 @@ def law_and_prediction(table: pd.DataFrame, law: dict[str, Any] | None, figure: 
     _against_noise(first := next(panels), table)
     first.set_title("One curve for each circuit")
     if law:
-        powers = [table[name] ** law.get(f"exponent_{name}", 0) for name in fits.MAIN_LAW]
-        fitted = math.exp(law["intercept"]) * math.prod(powers)
+        noise, rate = (table[name] ** law.get(f"exponent_{name}", 0) for name in fits.MAIN_LAW)
+        fitted = math.exp(law["intercept"]) * noise * rate
+        if (has_rate := table.lambda_coh > 0).any():  # the others took no part in the fit
+            fitted = fitted.where(has_rate)
         _against_prediction(next(panels), table, fitted, "Fitted power law", "Fitted D_M")
     if predictable:
         _against_generator(next(panels), table)
@@ -106,8 +108,8 @@ def activity_maps(table: pd.DataFrame, figure: Figure) -> None:
     circuits = table.groupby(_CIRCUIT, sort=False)
     panels = figure.subplots(1, circuits.ngroups, squeeze=False)[0]
     for axes, ((n, depth, charge), rows) in zip(panels, circuits, strict=True):
-        # The readout's qubit goes in the middle, and qubits out of its reach are left out.
-        offsets = (rows.qubit + n // 2) % n - n // 2
+        # On a ring the readout's qubit goes in the middle. Those out of its reach are left out.
+        offsets = rows.qubit - n * ((rows.qubit >= n // 2) & (rows.topology == "ring"))
         rows = rows.assign(offset=offsets)[offsets.abs() <= max(4, depth)]
         image = rows.pivot(index="layer", columns="offset", values="level")
         extent = (image.columns[0] - 0.5, image.columns[-1] + 0.5, -0.5, depth - 0.5)
@@ -115,10 +117,10 @@ def activity_maps(table: pd.DataFrame, figure: Figure) -> None:
         shown = axes.imshow(image, origin="lower", extent=extent, aspect="auto", **limits)
         cone = rows[rows.in_light_cone]
         axes.plot(cone.offset, cone.layer, "o", ms=4, color="white", markeredgecolor="black")
-        ticks = image.columns[image.columns % max(1, round(len(image.columns) / 6)) == 0]
-        axes.set_xticks(ticks, [str(tick % n) for tick in ticks])
-        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.set(title=f"n = {n}, L = {depth}, r = {charge}", xlabel="Qubit", facecolor="#eeeeee")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.set(title=f"n = {n}, L = {depth}, r = {charge}", facecolor="#eeeeee")
+        axes.set_xlabel("Qubit, modulo n" if image.columns[0] < 0 else "Qubit")
     panels[0].set_ylabel("Layer")
     figure.colorbar(shown, ax=panels, label="log₁₀ M2 (grey: inactive)")
 
@@ -169,7 +171,7 @@ def structured_noise(table: pd.DataFrame, control: pd.DataFrame, figure: Figure)
     marks = {"color": "black", "ms": 24, "label": "2γLλ_vis"}
     depths.plot(control.depth, control.predicted_degradation, "_", **marks)
     depths.set(title="corr_dephase at γL = 0.1", xlabel="Depth", ylabel="D_M", xticks=control.depth)
-    depths.margins(y=0.15)
+    depths.margins(y=0.2)
     depths.legend()
     _legend(figure, table)
 

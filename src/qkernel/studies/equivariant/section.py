@@ -82,6 +82,8 @@ def cells(table: pd.DataFrame, *columns: str) -> list[list[str]]:
     def cell(value: object) -> str:
         return "" if pd.isna(value) else f"{value:.5g}" if isinstance(value, float) else str(value)
 
+    # Rounding would otherwise pass for a tiny result.
+    table = table.round({"degradation": 12, "degradation_error": 12}).replace(-0.0, 0.0)
     header = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in columns]
     return [header, *(list(map(cell, row)) for row in table[[*columns]].itertuples(index=False))]
 
