@@ -47,7 +47,7 @@ class Descent:
         centroids = self.centroids.copy()
         centroids[~is_lost] = self.sums[~is_lost] / lengths[~is_lost, None]
         fit = np.einsum("ij,ij->i", self.units, centroids[self.labels])
-        places = worst_fitted(self.units, fit, np.count_nonzero(is_lost))
+        places = worst_fitted(self.units, fit, int(is_lost.sum()))
         centroids[np.flatnonzero(is_lost)[: len(places)]] = places
         return centroids
 

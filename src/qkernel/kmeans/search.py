@@ -2,13 +2,14 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from qkernel.engines.resources import run_tasks, single_threaded_blas, threads_worth_starting
 from qkernel.kmeans.descent import Descent, Meter, descend_together
 from qkernel.kmeans.exact import descend_exactly
-from qkernel.kmeans.starts import draw_start
+from qkernel.kmeans.starts import plus_plus, spread_rows
 from qkernel.progress import progress
 
 _WORK_PER_PAIR = 20
@@ -43,10 +44,10 @@ class Search:
 
     def together(self, meter: Meter) -> Found:
         """All starts in step, so that a pass is one submission."""
-        rng = np.random.default_rng(self.seed)
-        descents = [self._begin(rng) for _ in range(self.n_starts)]
+        rng = np.random.default_rng([self.seed, 1])
+        descents = [self._begin(number, rng) for number in range(self.n_starts)]
         descend_together(descents, meter, rng)
-        best = min(descents, key=lambda descent: descent.cost)
+        best = min(descents, key=_rank)
         return Found(best, [len(descent.changes) for descent in descents])
 
     def apart(self, meter: Meter | None, most_threads: int) -> Found:
@@ -56,15 +57,15 @@ class Search:
         ticks = iter(progress(range(self.n_starts), "starts"))
 
         def descend(number: int) -> None:
-            rng = np.random.default_rng([self.seed, number])
-            descent = self._begin(rng)
+            rng = np.random.default_rng([self.seed, 1 + number])
+            descent = self._begin(number, rng)
             if meter is None:
                 descend_exactly(descent)
             else:
                 descend_together([descent], meter, rng)
             passes[number] = len(descent.changes)
             with lock:
-                leaders[:] = [min([*leaders, (descent.cost, number, descent)])]
+                leaders[:] = [min([*leaders, (_rank(descent), number, descent)])]
                 next(ticks, None)
 
         next(ticks)
@@ -73,8 +74,20 @@ class Search:
             run_tasks(lambda: descend, range(self.n_starts), n_threads)
         return Found(leaders[0][2], passes)
 
-    def _begin(self, rng: np.random.Generator) -> Descent:
-        start = self.init
-        if isinstance(start, str):
-            start = draw_start(self.units, self.n_clusters, start, rng)
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return spread_rows(self.units, self.n_starts, np.random.default_rng([self.seed, 0]))
+
+    def _begin(self, number: int, rng: np.random.Generator) -> Descent:
+        if not isinstance(self.init, str):
+            start = self.init
+        elif self.init == "random":
+            start = rng.choice(self.units, self.n_clusters, replace=False)
+        else:
+            start = plus_plus(self.units, self._firsts[number], self.n_clusters, rng)
         return Descent(self.units, start, self.few, self.max_iter)
+
+
+def _rank(descent: Descent) -> float:
+    """Of starts that differ only by rounding, the first is kept."""
+    return round(descent.cost / len(descent.units), 12)

@@ -4,25 +4,47 @@ import math
 
 import numpy as np
 
+from qkernel.engines.jit import compiled
+
 INITS = ("k-means++", "random")
 _SAME_DIRECTION = 1 - 1e-12  # a cosine
+_POOL = 256
+_CHEAP_WORK = 2**18
 
 
-def draw_start(units: np.ndarray, count: int, init: str, rng: np.random.Generator) -> np.ndarray:
-    if init == "random":
-        return units[rng.choice(len(units), count, replace=False)]
-    # Greedy k-means++: the best of a few candidates, each drawn with weight 1 − cos Δ.
-    chosen = [rng.integers(len(units))]
-    fit = units @ units[chosen[0]]
+def spread_rows(units: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A first centroid for each start. Drawn independently, all may lead to one poor optimum."""
+    pool = units[rng.integers(len(units), size=_POOL)]
+    spread = worst_fitted(pool, np.full(_POOL, -1.0), count)
+    return spread[np.arange(count) % len(spread)]
+
+
+def plus_plus(
+    units: np.ndarray, first: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Greedy k-means++: each centroid is the best of some rows drawn with weight 1 − cos Δ."""
+    # Few rows have more local optima, and there more candidates cost next to nothing.
+    n_candidates = max(2 + int(math.log(count)), min(16, _CHEAP_WORK // units.size))
+    chosen, fit = [first], units @ first
     while len(chosen) < count:
-        weights = np.cumsum(1 - fit)
-        draws = weights[-1] * rng.random(2 + int(math.log(count)))
-        candidates = np.minimum(weights.searchsorted(draws), len(units) - 1)
-        fits = units[candidates] @ units.T
+        candidates = units[_weighted_rows(fit, np.sort(rng.random(n_candidates)))]
+        fits = candidates @ units.T
         best = np.maximum(fits, fit, out=fits).sum(axis=1).argmax()
         chosen.append(candidates[best])
         fit = fits[best]
-    return units[chosen]
+    return np.array(chosen)
+
+
+@compiled
+def _weighted_rows(fit: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    """For ascending lots in [0, 1), the rows on which they fall, with 1 − fit as weight."""
+    rows, row, passed = np.empty(len(lots), np.int64), 0, 1 - fit[0]
+    for i, goal in enumerate(lots * (len(fit) - fit.sum())):
+        while passed <= goal and row < len(fit) - 1:
+            row += 1
+            passed += 1 - fit[row]
+        rows[i] = row
+    return rows
 
 
 def worst_fitted(units: np.ndarray, fit: np.ndarray, count: int) -> np.ndarray:

@@ -1,0 +1,118 @@
+"""The eight experiments, original against corrected."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from qkernel.checks import check_count
+from qkernel.datasets.clusters import arcs
+from qkernel.progress import progress
+from qkernel.reporting.folders import OutputFolders
+from qkernel.reporting.manifest import Manifest
+from qkernel.reporting.markdown import Rows, markdown_table
+from qkernel.reporting.spreadsheet import csv_text
+from qkernel.reporting.study import Findings, reserved, store_findings
+from qkernel.storage import content_hash
+from qkernel.studies.kmeans.claims import CLAIMS
+from qkernel.studies.kmeans.insight_plots import fold_plot, overview_plot
+from qkernel.studies.kmeans.readings import READERS
+from qkernel.studies.kmeans.trials import Case, Trial, run_case
+
+STUDY = "kmeans_insights"
+
+
+@dataclass(frozen=True)
+class Settings:
+    states: int = 50
+    """Random states for each setting, method and size."""
+    seed: int = 42
+
+    def __post_init__(self) -> None:
+        check_count("states", self.states)
+
+
+def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
+    manifest = Manifest(STUDY, {"states": settings.states}, settings.seed, content_hash(arcs().X))
+    with reserved(folders):
+        findings = investigate(settings)
+        store_findings(folders, manifest, findings)
+    return findings.summary
+
+
+def investigate(settings: Settings) -> Findings:
+    cases = dict.fromkeys(case for claim in CLAIMS for case in claim.cases)
+    results = {
+        case: run_case(case, settings.states, settings.seed) for case in progress(cases, "settings")
+    }
+    report = ["# Eight observations on rotational k-means", _introduction(settings)]
+    insights, records, by_claim = [], [], []
+    for number, (claim, read) in enumerate(zip(CLAIMS, READERS, strict=True), 1):
+        trials = {f"{c.algorithm.name}: {c.label}": results[c][0] for c in claim.cases}
+        by_claim.append(trials)
+        reading = read(trials, settings.seed)
+        insights.append(
+            {
+                "number": number,
+                "topic": claim.topic,
+                "claim": claim.published,
+                "measurement": reading.text,
+                "cause": claim.cause,
+                "details": reading.details,
+            }
+        )
+        pairs = [(case, trial) for case in claim.cases for trial in results[case]]
+        records += [
+            {"insight": number, "algorithm": case.algorithm.name, "setting": case.label, **record}
+            for case, trial in pairs
+            for record in trial.records()
+        ]
+        report += [
+            f"## {number}. {claim.topic}",
+            f"**Published claim.** {claim.published}",
+            f"**Measurement.** {reading.text}",
+            f"**Cause.** {claim.cause}",
+            markdown_table(_table(pairs)),
+            markdown_table(reading.table) if reading.table else "",
+        ]
+    return Findings(
+        summary={"states": settings.states, "insights": insights},
+        report=report,
+        files={"measurements.csv": csv_text(pd.DataFrame(records).round(6))},
+        plots={"fold.png": fold_plot(settings.seed), "insights.png": overview_plot(by_claim)},
+    )
+
+
+def _introduction(settings: Settings) -> str:
+    return (
+        "The claims are the QHAna project's, from its notes on quantum k-means. Its costume data "
+        "are not shipped, so they are tested on two opposite arcs of 140°, turned by 30° unless "
+        'stated. "Original" is a model of its program, and "corrected" is `QuantumKMeans`.\n\n'
+        f"Each line of a table is the mean over {settings.states} random states for each of three "
+        "methods. Three figures in a cell are for negative rotation, destructive interference and "
+        "state preparation, which is also how `measurements.csv` splits every figure. Wrong rows "
+        "are counted after the best renaming of the clusters, and ARI is the adjusted Rand index. "
+        "Passes are those of the start that was kept; circuits and shots are those of all starts. "
+        "The text quotes the runs on 40 rows, and where the base is varied, the two methods that "
+        "heed it."
+    )
+
+
+def _table(pairs: list[tuple[Case, Trial]]) -> Rows:
+    header = ["Rows", "Algorithm", "Setting", "Wrong", "Collapsed", "ARI", "Passes", "Partitions"]
+    rows = [
+        [
+            str(len(trial.table.X)),
+            case.algorithm.name,
+            case.label,
+            " / ".join(f"{mean:.1f}" for mean in trial.measures["wrong"].mean(axis=1)),
+            " / ".join(f"{mean:.0%}" for mean in trial.measures["collapsed"].mean(axis=1)),
+            f"{trial.mean('ari'):.2f}",
+            f"{trial.mean('passes'):.1f}",
+            str(trial.partitions()),
+            f"{trial.mean('circuits'):,.0f}",
+            f"{trial.mean('shots'):,.0f}" if trial.shots_each else "exact",
+        ]
+        for case, trial in sorted(pairs, key=lambda pair: -len(pair[1].table.X))
+    ]
+    return [[*header, "Circuits", "Shots"], *rows]

@@ -1,0 +1,184 @@
+"""What each experiment measured, in words. Every figure comes from the runs on 40 rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from qkernel.kmeans.directions import angles_of
+from qkernel.reporting.markdown import Rows
+from qkernel.studies.kmeans import probes
+from qkernel.studies.kmeans.algorithms import unit_vectors
+from qkernel.studies.kmeans.claims import SHOT_COUNTS, shots_label
+from qkernel.studies.kmeans.trials import Trial
+
+Trials = Mapping[str, Trial]
+"""By algorithm and label, as in "original: base 0°"."""
+
+_WITH_A_BASE = slice(2)  # the methods that heed it
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    details: list[dict[str, Any]] = field(default_factory=list)
+    table: Rows = ()
+    """The details, for the report."""
+
+
+def _wrong(trials: Trials, *names: str, methods: slice = slice(None)) -> str:
+    return _listing([f"{trials[name].mean('wrong', methods):.1f}" for name in names])
+
+
+def _listing(items: list[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def _perfect(trial: Trial) -> str:
+    return f"{np.mean(trial.measures['wrong'] == 0):.0%}"
+
+
+def _start(trials: Trials, seed: int) -> Reading:
+    bases = [f"original: base {base}°" for base in (0, 30, 90)]
+    signed = [f"original: signed, base {base}°" for base in (0, 90)]
+    return Reading(
+        f"The original ends in {trials[bases[0]].partitions()} partition(s) over all its starts. "
+        f"It misplaces {_wrong(trials, *bases, methods=_WITH_A_BASE)} rows with the base at 0°, "
+        f"30° and 90°, and {_wrong(trials, 'original: arcs at 0°', 'original: arcs at 90°')} "
+        f"with the arcs at 0° and 90°. With signed angles, bases 0° and 90° agree on "
+        f"{trials[signed[0]].agreement(trials[signed[1]]):.0%} of rows. Corrected runs are "
+        f"perfect {_perfect(trials['corrected: 1 start'])} of the time from one start, and "
+        f"{_perfect(trials['corrected: 10 starts'])} from ten."
+    )
+
+
+def _qubits(trials: Trials, seed: int) -> Reading:
+    agreement = min(
+        trials[name.format(2)].agreement(trials[name.format(width)])
+        for name in ("original: {} qubits", "corrected: {} qubits, 1 start")
+        for width in probes.WIDTHS[1:]
+    )
+    passes = probes.packed_passes(seed)
+    errors = [record["error"] for record in passes]
+    circuits = [f"{trials[f'original: {n} qubits'].mean('circuits'):.0f}" for n in (2, 16)]
+    rows = [
+        [record["method"], str(record["qubits"]), str(record["circuits"]), f"{record['error']:.2f}"]
+        for record in passes
+    ]
+    return Reading(
+        f"From 2 to 16 qubits, runs with equal seeds agree on {agreement:.0%} of rows, while the "
+        f"original's circuits fall from {circuits[0]} to {circuits[1]}. On Aer, packed distances "
+        f"miss the closed form by {min(errors):.2f} to {max(errors):.2f} times the shot noise.",
+        passes,
+        [["One pass on Aer", "Qubits", "Circuits", "RMS error over shot noise"], *rows],
+    )
+
+
+def _passes(trials: Trials, seed: int) -> Reading:
+    names = [
+        f"{kind}: at most 20{more}"
+        for more in ("", ", 1 shot")
+        for kind in ("original", "corrected")
+    ]
+    passes = [f"{trials[name].mean('passes'):.1f}" for name in names]
+    changes = {
+        name: np.mean(
+            [[*run.changes, 0, 0, 0, 0][:5] for runs in trials[name].runs for run in runs], axis=0
+        )
+        for name in names
+    }
+    rows = [[name, *(f"{count:.1f}" for count in counts)] for name, counts in changes.items()]
+    return Reading(
+        f"Allowed 20 passes, the original takes {passes[0]} and the corrected {passes[1]}; at one "
+        f"shot, {passes[2]} and {passes[3]}. Allowed 2, 5 and 20, the corrected misplaces "
+        f"{_wrong(trials, *(f'corrected: at most {cap}' for cap in (2, 5, 20)))} rows.",
+        [{"case": name, "changed": counts.tolist()} for name, counts in changes.items()],
+        [["Mean labels changed in pass", "1", "2", "3", "4", "5"], *rows],
+    )
+
+
+def _shots(trials: Trials, seed: int) -> Reading:
+    flips = [[probes.flips(n, margin, seed) for margin in probes.MARGINS] for n in SHOT_COUNTS]
+    header = ["Flips, measured (binomial law)", *(f"{m}° from boundary" for m in probes.MARGINS)]
+    rows = [
+        [shots_label(n), *("{measured:.1%} ({expected:.1%})".format(**flip) for flip in row)]
+        for n, row in zip(SHOT_COUNTS, flips, strict=True)
+    ]
+    original, corrected = (
+        _wrong(trials, *(f"{kind}: {shots_label(n)}" for n in (1, 10, 100, 8192)))
+        for kind in ("original", "corrected")
+    )
+    return Reading(
+        f"At 1, 10, 100 and 8192 shots the original misplaces {original} rows, and the corrected "
+        f"{corrected}.",
+        [flip for row in flips for flip in row],
+        [header, *rows],
+    )
+
+
+def _statevector(trials: Trials, seed: int) -> Reading:
+    runs = [trials[f"original: {shots_label(n)}"] for n in (None, 100, 1)]
+    spreads = _listing([f"{trial.measures['wrong'].std():.1f}" for trial in runs])
+    return Reading(
+        f"Exact, at 100 shots and at one, the original's wrong rows vary between runs with a "
+        f"standard deviation of {spreads}, and it ends in "
+        f"{_listing([str(trial.partitions()) for trial in runs])} different partitions."
+    )
+
+
+def _rescaling(trials: Trials, seed: int) -> Reading:
+    names = [f"original: {label}" for label in ("z-scored and normalised", "z-scored", "as drawn")]
+    agreements = [f"{trials[names[0]].agreement(trials[name]):.1%}" for name in names[1:]]
+    short, long = (trials[f"corrected: {n}, 1 start"] for n in ("as drawn", "100 times as long"))
+    return Reading(
+        f"With starts z-scored and normalised, only z-scored, or as drawn, the original misplaces "
+        f"{_wrong(trials, *names)} rows; the last two agree with the first on "
+        f"{_listing(agreements)} of rows. Corrected runs from long and short starts agree on "
+        f"{short.agreement(long):.1%}."
+    )
+
+
+def _classical(trials: Trials, seed: int) -> Reading:
+    original = trials["original: as published"]
+    is_usually_wrong = original.is_wrong.mean(axis=(0, 1)) > 0.5
+    degrees = np.degrees(angles_of(unit_vectors(original.table.X)))
+    wrong = [{"row": int(i), "degrees": degrees[i]} for i in np.flatnonzero(is_usually_wrong)]
+    places = _listing([f"{row['degrees']:.0f}°" for row in wrong])
+    three = [trials[f"{kind}: three arcs"].mean("ari") for kind in ("original", "corrected")]
+    return Reading(
+        f"The original is perfect in {_perfect(original)} of runs: it misplaces "
+        f"{original.mean('wrong'):.1f} rows, at {places}. From one start, classical k-means on "
+        f"unit vectors is perfect in {_perfect(trials['classical: unit vectors'])} and the "
+        f"corrected in {_perfect(trials['corrected: 1 start'])}; from ten, "
+        f"{_perfect(trials['corrected: 10 starts'])}. On three arcs the ARI is {three[0]:.2f} "
+        f"for the original and {three[1]:.2f} corrected.",
+        wrong,
+    )
+
+
+def _collapse(trials: Trials, seed: int) -> Reading:
+    def rate(name: str) -> str:
+        return f"{trials[f'original: {name}'].mean('collapsed', _WITH_A_BASE):.0%}"
+
+    mirrored = trials["original: mirrored, base 0°"]
+    corrected = max(t.mean("collapsed") for name, t in trials.items() if "corrected" in name)
+    return Reading(
+        f"The original collapses in {rate('rows, base 0°')} of runs from rows with the base at "
+        f"0°, in {rate('z-scored rows, base 135°')} from z-scored rows with the base at 135°, and "
+        f"in {rate('mirrored, base 0°')} from mirrored centroids, where it stops after "
+        f"{mirrored.mean('passes'):.1f} passes. Corrected runs collapse in {corrected:.0%}."
+    )
+
+
+READERS: list[Callable[[Trials, int], Reading]] = [
+    _start,
+    _qubits,
+    _passes,
+    _shots,
+    _statevector,
+    _rescaling,
+    _classical,
+    _collapse,
+]
+"""In the order of the claims."""

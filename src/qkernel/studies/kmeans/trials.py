@@ -1,0 +1,117 @@
+"""One setting, run for each method and size over many random states."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from qkernel.datasets.clusters import ARCS_ROTATION, arcs, three_arcs
+from qkernel.datasets.tables import Table
+from qkernel.kmeans.methods import METHODS, Method
+from qkernel.studies.kmeans.algorithms import Algorithm, Run
+from qkernel.studies.kmeans.scores import misplaced
+
+SIZES = (40, 25)
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str = field(compare=False)
+    algorithm: Algorithm
+    rotation: float = ARCS_ROTATION
+    has_three_arcs: bool = False
+
+    @property
+    def tables(self) -> list[Table]:
+        if self.has_three_arcs:
+            return [three_arcs(self.rotation)]
+        return [arcs(self.rotation, size) for size in SIZES]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The runs of one case on one table."""
+
+    table: Table
+    runs: list[list[Run]]
+    """By method, then random state."""
+    shots_each: int | None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array([[run.labels for run in runs] for runs in self.runs], np.uint8)
+
+    @cached_property
+    def _scores(self) -> list[list[tuple[np.ndarray, float]]]:
+        classes = np.array(self.table.labels, np.uint8).tobytes()
+        return [[_score(labels.tobytes(), classes) for labels in runs] for runs in self.labels]
+
+    @cached_property
+    def is_wrong(self) -> np.ndarray:
+        """(methods, states, rows)"""
+        return np.array([[wrong for wrong, _ in scores] for scores in self._scores])
+
+    @cached_property
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each as (methods, states)."""
+        circuits = np.array([[run.circuits for run in runs] for runs in self.runs])
+        return {
+            "wrong": self.is_wrong.sum(axis=2),
+            "ari": np.array([[ari for _, ari in scores] for scores in self._scores]),
+            "passes": np.array([[len(run.changes) for run in runs] for runs in self.runs]),
+            "collapsed": np.ptp(self.labels, axis=2) == 0,
+            "circuits": circuits,
+            "shots": circuits * (self.shots_each or 0),
+        }
+
+    def mean(self, measure: str, methods: slice = slice(None)) -> float:
+        return float(self.measures[measure][methods].mean())
+
+    def partitions(self, methods: slice = slice(None)) -> int:
+        """How many different ones came up, whatever the clusters were called."""
+        labels = self.labels[methods].reshape(-1, len(self.table.X))
+        together = labels[:, :, None] == labels[:, None, :]
+        return len({pairs.tobytes() for pairs in together})
+
+    def agreement(self, other: "Trial") -> float:
+        """The share of rows that runs with the same random state place alike."""
+        ours, theirs = (trial.labels.reshape(-1, len(self.table.X)) for trial in (self, other))
+        return 1 - float(np.mean([misplaced(*pair) for pair in zip(ours, theirs, strict=True)]))
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "rows": len(self.table.X),
+                "method": method,
+                **{name: self.mean(name, slice(i, i + 1)) for name in self.measures},
+                "wrong_sd": float(self.measures["wrong"][i].std()),
+                "partitions": self.partitions(slice(i, i + 1)),
+            }
+            for i, method in enumerate(METHODS)
+        ]
+
+
+def run_case(case: Case, n_states: int, seed: int) -> list[Trial]:
+    """Each method has random states of its own, which are the same in every case."""
+    states = np.random.default_rng(seed).integers(2**32, size=(len(METHODS), n_states)).tolist()
+    methods = [Method.choose(name, 2) for name in METHODS]
+    n_clusters = 3 if case.has_three_arcs else 2
+    return [
+        Trial(
+            table,
+            [
+                [case.algorithm.run(table.X, n_clusters, method, state) for state in own]
+                for method, own in zip(methods, states, strict=True)
+            ],
+            case.algorithm.shots,
+        )
+        for table in case.tables
+    ]
+
+
+@lru_cache(maxsize=4096)  # few partitions come up, and scoring one takes longer than finding it
+def _score(labels: bytes, classes: bytes) -> tuple[np.ndarray, float]:
+    found, known = np.frombuffer(labels, np.uint8), np.frombuffer(classes, np.uint8)
+    return misplaced(found, known), float(adjusted_rand_score(known, found))
