@@ -97,9 +97,9 @@ def test_molecules_from_table_to_prediction(qke):
     dropped = Path("results/compare/dropped.csv").read_text().split()
     assert dropped == ["row,smiles,reason", "5,,blank", "7,'=C1CC,unparsable"]
 
-    Path("new.csv").write_text('mol\nCCCCc1ccccc1CC1CC1\nC1\nOCC(O)c1ccccc1CC1CC1\n""\n')
+    Path("new.csv").write_text('mol\nCCCCc1ccccc1CC1CC1\nC1\nno, none\nOCC(O)c1ccccc1CC1CC1\n""\n')
     rows = qke("predict results new.csv --smiles mol --json").json["rows"]
-    assert [row["prediction"] for row in rows] == ["1", None, "0", None]
+    assert [row["prediction"] for row in rows] == ["1", None, None, "0", None]
     assert rows[1]["problem"] == "the SMILES is unparsable"
 
 

@@ -36,7 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--max-qubits", type=int, metavar="N", help="default: 16, or 8 with noise")
     options.add_output(parser)
     options.add_columns(parser)
-    options.add_kernel(parser, noise=None, shots=None)
+    options.add_feature_map(parser)
+    options.add_psd(options.add_sampling(parser, noise=None, shots=None))
 
 
 def execute(arguments: Namespace) -> Output:
@@ -46,7 +47,7 @@ def execute(arguments: Namespace) -> Output:
     from qkernel.studies import compare
     from qkernel.studies.compare.report import describe_chosen, score_rows, verdict_lines
 
-    names_a_map = any(vars(arguments)[flag] for flag in _MAP_FLAGS)
+    names_a_map = options.given(arguments, *_MAP_FLAGS)
     settings = compare.Settings(
         feature_map=options.feature_map(arguments) if names_a_map else None,
         reps=(1, 2) if arguments.reps is None else (arguments.reps,),
@@ -72,19 +73,16 @@ def execute(arguments: Namespace) -> Output:
 
 
 def _data(arguments: Namespace) -> tuple[str, Table]:
+    columns = options.given(arguments, *_COLUMN_FLAGS)
     if arguments.dataset:
         from qkernel.datasets.builtin import load_dataset
 
-        for flag in _COLUMN_FLAGS:
-            if vars(arguments)[flag] is not None:
-                raise ValueError(f"--{flag} applies to a FILE, not to --dataset")
+        for flag in columns:
+            raise ValueError(f"--{flag} applies to a FILE, not to --dataset")
         return arguments.dataset, load_dataset(arguments.dataset, arguments.seed)
     if arguments.target is None:
         raise ValueError("a FILE needs --target COLUMN, the column that holds the labels")
 
     from qkernel.datasets.tables import read_table
 
-    columns = {
-        flag: value for flag in _COLUMN_FLAGS if (value := vars(arguments)[flag]) is not None
-    }
     return arguments.file.name, read_table(arguments.file, **columns)

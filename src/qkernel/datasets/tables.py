@@ -165,8 +165,9 @@ def _without_titles(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Skip lines of text above the table, which fill only its first column."""
     is_title = (cells.iloc[:, 1:] == "").all(axis=1) & ~_is_number(cells.iloc[:, 0])
     count = int(is_title.cummin().sum()) if cells.shape[1] > 1 else 0
-    if count:
-        warnings.warn(f"{path}: skipping the text above row {cells.index[count]}", stacklevel=2)
+    if not count or (~is_title).sum() <= max(1, is_title.iloc[count:].sum()):
+        return cells  # perhaps one column of text, with a stray separator
+    warnings.warn(f"{path}: skipping the text above row {cells.index[count]}", stacklevel=2)
     return cells.iloc[count:]
 
 
