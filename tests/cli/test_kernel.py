@@ -87,7 +87,9 @@ def test_a_small_memory_budget_gives_the_same_file(qke):
 def test_engine_and_discarded_weight_are_reported(qke):
     assert "bond dimension 2: exact" in qke("kernel a.csv -o K.npy --engine mps").out
     assert_close(np.load("K.npy"), statevector_kernel(zz_feature_map(3), A))
-    assert "truncation discarded up to 0." in qke("kernel a.csv -o cut.npy --max-bond 1").out
+    cut = qke("kernel a.csv -o cut.npy --max-bond 1")
+    assert "truncation discarded up to 0." in cut.out
+    assert "raise max_bond" in cut.err
     assert qke("kernel a.csv -o cut.npy --max-bond 1 --json").json["discarded_weight"] > 0.1
 
 

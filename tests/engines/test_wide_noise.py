@@ -106,7 +106,7 @@ def test_aer_samples_what_the_density_engine_computes(noise, caplog):
     sampled = FidelityKernel(noise=noise, engine="aer", shots=shots, random_state=0)(X)
     assert np.abs((sampled - expected) / np.sqrt(expected * (1 - expected) / shots)).max() < 4
     assert np.array_equal(sampled, sampled.T)
-    assert "6 pairs on 3 qubits will take roughly" in caplog.text
+    assert "6 pair(s) on 3 qubits will take roughly" in caplog.text
 
 
 def test_aer_gives_each_entry_its_own_shots_in_any_tiling(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import psutil
 import pytest
-from joblib import parallel_config
+from joblib import Parallel, delayed, parallel_config
 from oracles import assert_close, random_rows
 from sklearn.datasets import load_iris
 from sklearn.model_selection import cross_val_score
@@ -73,6 +73,12 @@ def test_folds_run_on_the_cluster(client):
         remote = cross_val_score(model, *load_iris(return_X_y=True), n_jobs=-1)
     assert np.array_equal(remote, local)
     assert tasks_run(client) > before
+
+
+def test_a_task_on_a_worker_keeps_its_tiles(client):
+    with parallel_config(backend="dask"):
+        assert tiles.joblib_workers() == 2
+        assert Parallel()([delayed(tiles.joblib_workers)()]) == [1]
 
 
 def test_the_scheduler_flag(client, sent, qke):

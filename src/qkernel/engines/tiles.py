@@ -1,6 +1,7 @@
 """A large job as tiles, computed here or by whichever joblib backend the caller has set up."""
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 
 from qkernel.engines.gram import even_spans
 from qkernel.engines.job import Job
@@ -29,12 +31,17 @@ class Tile(NamedTuple):
 
 def joblib_workers() -> int:
     """The workers of the backend that `joblib.parallel_config` has set; 1 without any."""
-    from joblib.parallel import get_active_backend
-
     backend, n_jobs = get_active_backend()
     n_jobs = backend.default_n_jobs if n_jobs is None else n_jobs
+    if n_jobs == 1 or _is_dask_task():  # a fold on a worker computes its own tiles
+        return 1
     # A cluster counts even while it has a single worker, since that may be the larger machine.
-    return 1 if n_jobs == 1 else max(2, effective_n_jobs(n_jobs))
+    return max(2, effective_n_jobs(n_jobs))
+
+
+def _is_dask_task() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return worker is not None and hasattr(worker.thread_state, "execution_state")
 
 
 def tiles(

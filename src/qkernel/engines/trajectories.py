@@ -1,5 +1,7 @@
 """Noisy kernels by Aer, pair by pair and shot by shot: slow, but it needs only a statevector."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,6 +12,7 @@ from qiskit.circuit import Instruction
 from qiskit.quantum_info import PTM, Kraus
 
 from qkernel.engines.engine import Engine, Footprint, Prepared
+from qkernel.engines.gram import even_spans
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import placed_instructions
 from qkernel.noise.channels import _PAULIS
@@ -18,6 +21,10 @@ from qkernel.noise.source import NoiseSource
 
 # Rough rates of one core, for each instruction of each shot.
 _SECONDS_PER_AMPLITUDE, _SECONDS_PER_INSTRUCTION = 1e-9, 1e-6
+# Fusing gates with their noise pays at fewer qubits than Aer's default of 14.
+_FUSED_FROM = 9
+# Ctrl-C has to wait for the run that Aer is in.
+_SECONDS_PER_RUN = 2.0
 
 
 def trajectory_bytes(n_qubits: int) -> int:
@@ -31,7 +38,7 @@ class TrajectoryEngine(Engine):
     circuit: QuantumCircuit
     reads_zero: np.ndarray
     """For each measured bit, the chance that 0 is read when it is 0 and when it is 1."""
-    shots: int = 1
+    shots: int = 0
     seed: int = 0
 
     @classmethod
@@ -45,7 +52,7 @@ class TrajectoryEngine(Engine):
         return cls(key, details | {"engine": "aer"}, footprint, True, circuit, reads_zero)
 
     def with_shots(self, shots: int, seed: int) -> "TrajectoryEngine":
-        seconds = self.footprint.pair_seconds * shots / self.shots
+        seconds = self.footprint.pair_seconds * shots / (self.shots or 1)
         footprint = self.footprint._replace(pair_seconds=seconds)
         return replace(self, footprint=footprint, shots=shots, seed=seed)
 
@@ -54,9 +61,11 @@ class TrajectoryEngine(Engine):
         return np.column_stack([np.arange(len(X)), feature_map.parameter_values(X)])
 
     def check(self, values: np.ndarray) -> None:
-        pass
+        if not self.shots:
+            raise ValueError("the aer engine can only sample; give shots (--shots) a number")
 
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
+        self.check(values)
         return Prepared(values)
 
     def pair(
@@ -82,9 +91,16 @@ class TrajectoryEngine(Engine):
         generator = np.random.default_rng([self.seed, int(x[0]), int(y[0])])
         values = np.r_[x[1:], y[1:]]
         bound = self.circuit.assign_parameters([values[p.index] for p in self.circuit.parameters])
-        simulator = AerSimulator(method="statevector", max_parallel_threads=n_threads)
-        job = simulator.run(bound, shots=self.shots, seed_simulator=generator.integers(2**62))
-        outcomes, counts = zip(*sorted(job.result().get_counts().items()), strict=True)
+        simulator = AerSimulator(
+            method="statevector", max_parallel_threads=n_threads, fusion_threshold=_FUSED_FROM
+        )
+        tally: Counter[str] = Counter()
+        per_run = math.ceil(self.shots * _SECONDS_PER_RUN / self.footprint.pair_seconds)
+        for run in even_spans(self.shots, per_run):
+            seed = generator.integers(2**62)
+            job = simulator.run(bound, shots=run.stop - run.start, seed_simulator=seed)
+            tally.update(job.result().get_counts())
+        outcomes, counts = zip(*sorted(tally.items()), strict=True)
         bits = np.array([list(outcome[::-1]) for outcome in outcomes], dtype=int)
         chances = self.reads_zero[np.arange(bits.shape[1]), bits].prod(axis=1)
         return float(generator.binomial(counts, chances).sum() / self.shots)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,13 +12,14 @@ import numpy as np
 
 from qkernel.engines.job import Job
 from qkernel.engines.resources import available_memory
-from qkernel.engines.tiles import joblib_workers, tiles
+from qkernel.engines.tiles import Tile, joblib_workers, tiles
 from qkernel.engines.trajectories import TrajectoryEngine
 from qkernel.kernels.shots import Shots, Streams, sample_in_place
 from qkernel.storage import matrix_file
 
 # In seconds on one core: what is worth sending away, showing progress for, and warning of.
-_WORTH_SENDING, _LONG, _VERY_LONG = 0.2, 10, 120
+_WORTH_SENDING, _LONG, _VERY_LONG = 0.5, 10, 120
+_HEAVY_TRUNCATION = 0.05
 _COLUMNS_MIRRORED_AT_ONCE = 32
 
 _log = logging.getLogger(__name__)
@@ -41,9 +43,9 @@ def simulate(job: Job, shots: Shots | None, means: Means) -> tuple[np.ndarray, f
     Neither depends on `means`, nor on the joblib backend that computes the tiles.
     """
     if isinstance(job.engine, TrajectoryEngine):
-        if shots is None:
-            raise ValueError("the aer engine can only sample; give shots (--shots) a number")
-        job, shots = replace(job, engine=job.engine.with_shots(shots.count, shots.key)), None
+        if shots:  # it draws its own
+            job, shots = replace(job, engine=job.engine.with_shots(shots.count, shots.key)), None
+        job.check_rows()
     seconds = job.seconds
     n_workers = joblib_workers() if seconds > _WORTH_SENDING else 1
     if means.out is None and n_workers == 1 and seconds < _LONG:
@@ -51,44 +53,66 @@ def simulate(job: Job, shots: Shots | None, means: Means) -> tuple[np.ndarray, f
         values, discarded = job.evaluate(means.n_threads, means.max_memory)
         if shots:
             sample_in_place(values, shots, is_gram=job.columns is None, n_threads=means.n_threads)
-        return values, discarded
-    return _in_tiles(job, shots, means, n_workers)
+    else:
+        values, discarded = _in_tiles(job, shots, means, n_workers)
+    if discarded > _HEAVY_TRUNCATION:
+        _log.warning(
+            "truncation discarded up to %.2g of a row's weight, so this is far from the circuit's "
+            "kernel; raise max_bond (--max-bond)",
+            discarded,
+        )
+    return values, discarded
 
 
 def _in_tiles(
     job: Job, shots: Shots | None, means: Means, n_workers: int
 ) -> tuple[np.ndarray, float]:
-    free = available_memory() if means.out else job.room_beside_result()
-    least = job.engine.footprint.least_bytes
-    budget = min(free, means.max_memory or max(free // 2, 2 * least))
-    job.require_states_fit(budget - 8, is_chosen=budget == means.max_memory)
-    # A tile is held while the next one is made, and its mirror image takes a little more.
-    tile_bytes = min(budget // 4, (budget - least) // 3)
-    state_bytes = max(least, budget - 3 * tile_bytes)
+    tile_bytes, state_bytes = _share_memory(job, means)
     coming = tiles(
         job,
         tile_bytes=tile_bytes,
+        # Our free memory says nothing of another machine's.
         state_bytes=state_bytes if n_workers == 1 or means.max_memory else None,
         n_threads=means.n_threads,
         n_workers=n_workers,
     )
     matrix = np.empty(job.shape if means.out is None else 0)
+    place = matrix_file(means.out, job.shape) if means.out else nullcontext(partial(_put, matrix))
     is_gram, discarded, streams = job.columns is None, 0.0, Streams()
-    with (
-        matrix_file(means.out, job.shape) if means.out else nullcontext(partial(_put, matrix))
-    ) as write:
+
+    def store(tile: Tile, streams: Streams) -> None:
+        top, left, values, _ = tile
+        on_diagonal = is_gram and top == left
+        if shots:
+            sample_in_place(
+                values, shots, is_gram=on_diagonal, n_threads=means.n_threads, streams=streams
+            )
+        write(top, left, values)
+        if is_gram and not on_diagonal:
+            _write_transposed(write, top, left, values)
+
+    # One tile is stored while the next is computed.
+    with place as write, ThreadPoolExecutor(1) as background:
         _announce(job, job.seconds / (n_workers if n_workers > 1 else means.n_threads))
-        for top, left, values, lost in coming:
-            on_diagonal, discarded = is_gram and top == left, max(discarded, lost)
-            if shots:
-                streams = streams if streams.top == top else Streams(top)
-                sample_in_place(
-                    values, shots, is_gram=on_diagonal, n_threads=means.n_threads, streams=streams
-                )
-            write(top, left, values)
-            if is_gram and not on_diagonal:
-                _write_transposed(write, top, left, values)
+        storing = background.submit(lambda: None)
+        for tile in coming:
+            storing.result()
+            streams = streams if streams.top == tile.top else Streams(tile.top)
+            storing = background.submit(store, tile, streams)
+            discarded = max(discarded, tile.discarded_weight)
+        storing.result()
     return np.load(means.out, mmap_mode="r") if means.out else matrix, discarded
+
+
+def _share_memory(job: Job, means: Means) -> tuple[int, int]:
+    """The bytes for one tile, and for states."""
+    free = available_memory() if means.out else job.room_beside_result()
+    least = job.engine.footprint.least_bytes
+    budget = min(free, means.max_memory or max(free // 2, 2 * least))
+    job.require_states_fit(budget, is_chosen=budget == means.max_memory)
+    # Two tiles exist at a time, and a third's worth covers what multiplying and mirroring need.
+    tile_bytes = min(budget // 4, (budget - least) // 3)
+    return tile_bytes, budget - 3 * tile_bytes
 
 
 def _put(matrix: np.ndarray, top: int, left: int, tile: np.ndarray) -> None:
@@ -109,7 +133,7 @@ def _announce(job: Job, seconds: float) -> None:
         size, unit = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
         _log.log(
             logging.WARNING if is_slow else logging.INFO,
-            "%s pairs on %d qubits will take roughly %s %s with the %s engine",
+            "%s pair(s) on %d qubits will take roughly %s %s with the %s engine",
             f"{job.n_pairs:,}",
             job.engine.details["qubits"],
             f"{max(2, float(f'{seconds / size:.1g}')):,.0f}",

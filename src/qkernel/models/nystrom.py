@@ -13,8 +13,8 @@ from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, requir
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 
-# The block, its features, and liblinear's copy of those, which has an index beside each value.
-_BYTES_PER_ENTRY = 8 + 8 + 16
+# The features, and liblinear's copy of them, which has an index beside each value.
+_BYTES_PER_ENTRY = 8 + 16
 _MOST_ITERATIONS = 10_000
 
 
@@ -107,5 +107,6 @@ def fit_classifier(
     linear = LinearSVC(dual=False, max_iter=iterations, random_state=0, **settings)
     model = make_pipeline(NystromFeatures(block.landmarks, block.shots), linear)
     features = model[0].fit(block.values).transform(block.values)
+    del block  # before liblinear copies the features
     linear.fit(features, labels, sample_weight)
     return model
