@@ -33,6 +33,11 @@ def test_the_comparison_shows_what_radius_would_have_told(qke):
     assert agreement["classes"]["ari"] < 0.7
 
 
+def test_the_target_has_no_say_in_the_clusters(qke):
+    Path("t.csv").write_text("x,y,kind\n1,5,a\n9,1,b\n2,6,a.\n8,1,b\n")
+    assert qke("kmeans t.csv --target kind --json").json["sizes"] == [2, 2]
+
+
 def test_one_feature(qke):
     Path("t.csv").write_text("x\n1.5\n2\n8\n9\n9.5\n")
     assert sorted(qke("kmeans t.csv --json").json["sizes"]) == [2, 3]

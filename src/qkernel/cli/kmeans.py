@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--rotation", type=float, metavar="DEGREES", help="of the arcs (default: 30)")
     add("--states", type=int, metavar="N", help="random states of --insights (default: 50)")
     add = parser.add_argument_group("clustering").add_argument
-    add("--clusters", type=int, metavar="K", help="default: as many as there are classes, or 2")
+    add("--clusters", type=int, metavar="K", help="default: 2, or a built-in set's classes")
     add(
         "--method",
         type=lambda name: name.replace("-", "_"),
@@ -61,7 +61,7 @@ def execute(arguments: Namespace) -> Output:
     name, table = _data(arguments)
     n_clusters = arguments.clusters
     if n_clusters is None:
-        n_clusters = 2 if table.labels is None else len(set(table.labels))
+        n_clusters = 2 if arguments.file or table.labels is None else len(set(table.labels))
 
     from qkernel.kmeans import QuantumKMeans
     from qkernel.studies.kmeans import clustering

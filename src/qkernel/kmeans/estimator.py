@@ -100,7 +100,8 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """On a device, the cost that `dry_run` gives must fit the budget, or nothing is sent."""
-        vars(self).pop("directions_", None)  # should this fit fail, the last one no longer applies
+        if hasattr(self, "directions_"):  # should this fit fail, the last one no longer applies
+            delattr(self, "directions_")
         rows = validate_data(self, X, dtype=np.float64, order="C", ensure_min_samples=2)
         frame, radii, search = self._prepare(rows)
         method = Method.choose(self.method, rows.shape[1])

@@ -22,7 +22,8 @@ from qkernel.studies.kmeans.plots import cluster_plot
 from qkernel.studies.kmeans.scores import misplaced, renamed_to_match
 
 STUDY = "kmeans"
-_RECORDED = ("n_clusters", "init", "n_init", "max_iter", "tol", "max_qubits")
+_FROM_SUMMARY = ("data", "features", "method", "shots", "noise")
+_FROM_MODEL = ("n_clusters", "init", "n_init", "max_iter", "tol", "max_qubits")
 _REFERENCES = {
     "classical": "Classical k-means, standardised rows",
     "classical_on_directions": "Classical k-means, unit vectors",
@@ -39,8 +40,8 @@ class Settings:
 def run(name: str, table: Table, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     with reserved(folders):
         findings = cluster(name, table, settings)
-        recorded = {key: findings.summary[key] for key in ("data", "features", "method", "shots")}
-        recorded |= {key: np.array(getattr(settings.model, key)).tolist() for key in _RECORDED}
+        recorded = {key: findings.summary[key] for key in _FROM_SUMMARY}
+        recorded |= {key: np.array(getattr(settings.model, key)).tolist() for key in _FROM_MODEL}
         data_hash = content_hash(table.X, table.labels)
         store_findings(folders, Manifest(STUDY, recorded, settings.seed, data_hash), findings)
     return findings.summary
