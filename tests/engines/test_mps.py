@@ -74,6 +74,11 @@ def test_angles_at_which_a_gate_loses_rank():
     assert_close(FidelityKernel(LINEAR, engine="mps")(X), statevector_kernel(LINEAR.build(6), X))
 
 
+def test_a_circuit_without_gates():
+    circuit = QuantumCircuit(1, global_phase=ParameterVector("x", 1)[0])
+    assert_engines_agree(circuit, random_rows(3, 1))
+
+
 def test_wide_matrices_and_idle_qubits():
     circuit, x = QuantumCircuit(30), ParameterVector("x", 2)
     circuit.ry(x[0], [3, 9, 20, 4])

@@ -102,6 +102,7 @@ def _exact_engine(key: str, circuit: QuantumCircuit, engine: str, max_bond: int 
 
     n_qubits = len(active_qubits(circuit))
     details = {"engine": "statevector", "qubits": n_qubits}
+    engine = engine if n_qubits else "statevector"  # a chain needs a site
     if chains := _chosen_chains(lay_out, circuit, n_qubits, engine, False):
         return ChainEngine.of(key, details, *chains)
     _require_memory(engine, n_qubits, is_noisy=False)
