@@ -45,6 +45,12 @@ def test_branch_transfer_experiment(capsys):
     assert "C_magnitude 1.17 W_XY 0.56 coherence 1.00" in capsys.readouterr().out
 
 
+def test_mitigation_experiment(capsys):
+    runpy.run_path(str(ROOT / "experiments/mitigation.py"))
+    errors = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert max(errors[2:]) < errors[0] / 10
+
+
 @pytest.mark.filterwarnings("ignore:A test tried")
 def test_tests_reach_only_the_listed_loopback_addresses():
     with socket.socket() as connection, pytest.raises(SocketConnectBlockedError):

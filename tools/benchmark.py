@@ -16,7 +16,16 @@ from multiprocessing import get_context
 from qkernel import FidelityKernel
 from qkernel.reporting.markdown import markdown_table
 
-SUBJECTS = ["kernels", "devices"]
+SUBJECTS = [
+    "kernels",
+    "devices",
+    "compare",
+    "branch_transfer",
+    "equivariant",
+    "kmeans",
+    "scale",
+    "training",
+]
 
 
 def main() -> int:
@@ -25,10 +34,13 @@ def main() -> int:
     )
     parser.add_argument("cases", nargs="*", default=SUBJECTS)
     wanted, chosen = parser.parse_args().cases, {}
-    for name in SUBJECTS:
+    # Importing a subject loads its peers, so those that are not asked for are left alone.
+    for name in wanted if set(wanted) <= set(SUBJECTS) else SUBJECTS:
         subject = import_module(f"benchmarks.{name}")
         families = {case.partition(":")[0] for case in subject.TARGETS}
-        chosen[subject] = [case for case in wanted if case.partition(":")[0] in families]
+        chosen[subject] = [
+            case for case in wanted if ":" in case and case.partition(":")[0] in families
+        ]
         chosen[subject] += list(subject.TARGETS) if name in wanted else []
     if unknown := set(wanted).difference(SUBJECTS, *chosen.values()):
         parser.error(f"unknown cases: {', '.join(unknown)}")

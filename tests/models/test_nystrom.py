@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qkernel import BudgetError, Device, FidelityKernel, QuantumSVC
-from qkernel.models import svc
+from qkernel.models import machine
 from qkernel.models.nystrom import NystromFeatures, choose_landmarks, landmark_block
 
 X, y = make_classification(2400, 6, n_informative=5, n_redundant=0, random_state=0)
@@ -72,7 +72,7 @@ def test_no_block_is_wider_than_the_landmarks_and_prediction_is_batched(monkeypa
     monkeypatch.setattr(FidelityKernel, "_estimate", recording)
     model = QuantumSVC(n_landmarks=50).fit(*TRAIN)
     expected = model.decision_function(TEST[0])
-    monkeypatch.setattr(svc, "_ENTRIES_PER_BATCH", 50 * 700)
+    monkeypatch.setattr(machine, "_ENTRIES_PER_BATCH", 50 * 700)
     assert_close(model.decision_function(TEST[0]), expected)
     assert shapes == [(50, 50), (1150, 50), (1200, 50), (700, 50), (500, 50)]
 

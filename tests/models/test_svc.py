@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qkernel import AmplitudeMap, FidelityKernel, QuantumSVC, ZZMap, project_psd
-from qkernel.models import svc, tuning
+from qkernel.models import machine, tuning
 
 X, y = load_iris(return_X_y=True)
 SVC_FAILS_TOO = {
@@ -110,7 +110,7 @@ def test_psd_repair_carries_over_to_test_rows():
 def test_prediction_in_batches(monkeypatch):
     model = QuantumSVC().fit(X, y)
     expected = model.decision_function(X)
-    monkeypatch.setattr(svc, "_ENTRIES_PER_BATCH", 1000)
+    monkeypatch.setattr(machine, "_ENTRIES_PER_BATCH", 1000)
     assert_close(model.decision_function(X), expected)
 
 

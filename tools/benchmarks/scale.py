@@ -141,7 +141,7 @@ def _nystrom(n_qubits: int, n_rows: int):
     ours, few = QuantumSVC(n_landmarks=LANDMARKS), min(n_rows, HELD_OUT)
     accuracy(ours, 20)
     seconds, memory, score = _with_memory(accuracy, ours, n_rows)
-    linear = LinearSVC(**ours.svc_[-1].get_params())
+    linear = LinearSVC(**ours.solver_[-1].get_params())
     rbf = make_pipeline(StandardScaler(), Nystroem(n_components=LANDMARKS, random_state=0), linear)
     peer_seconds, rbf_score = timed(accuracy, rbf, n_rows)
     on_few, full = accuracy(ours, few), accuracy(QuantumSVC(), few)

@@ -95,14 +95,15 @@ def _counts(content: dict[str, Any], given: Protocol | None) -> Counts:
             raise ValueError(f"in {basis!r}, {error}") from error
     if not tallies:
         raise ValueError(f"there are no counts under any of {', '.join(BASES)}")
-    return Counts(protocol, tallies, str(content.get("source", "no source given")))
+    return Counts(protocol, tallies, str(content.get("source") or "not given"))
 
 
 def _tally(entry: Any, basis: str, protocol: Protocol) -> Tally:
     if not isinstance(entry, dict) or not isinstance(entry.get("counts"), dict):
         raise ValueError("'counts' must map bit strings to numbers")
     names = entry.get("bits_left_to_right")
-    qubits = tuple(map(str, names))[::-1] if isinstance(names, str | list) else ()
+    listed = [str(name).strip().upper() for name in names] if isinstance(names, str | list) else []
+    qubits = tuple(filter(None, reversed(listed)))
     needed = ("R", "P") if basis == "rp_z" else protocol.witness_qubits
     allowed = protocol.qubits if basis == "rp_z" else needed
     if len(set(qubits)) < len(qubits) or not set(needed) <= set(qubits) <= set(allowed):

@@ -1,16 +1,33 @@
 """The `qke` command. Subcommands import the library only when they run, so `--help` is instant."""
 
 import argparse
+import io
 import logging
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import NoReturn
 
 from qkernel import __version__
-from qkernel.cli import analyze, diff, kernel, run, verify
 from qkernel.devices.errors import DeviceError
+
+COMMANDS = (
+    "run",
+    "analyze",
+    "diff",
+    "compare",
+    "predict",
+    "kernel",
+    "iris",
+    "bbbp",
+    "mitigation",
+    "branch-transfer",
+    "equivariant",
+    "kmeans",
+    "verify",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,8 +39,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="qke", description="Quantum-kernel machine learning on Qiskit.")
     parser.add_argument("--version", action="version", version=f"qkernel {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, analyze, diff, kernel, verify):
-        name, summary = module.__name__.rpartition(".")[2], module.SUMMARY
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name.replace('-', '_')}")
+        summary = module.SUMMARY
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object instead")
@@ -33,6 +51,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show a γ
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
         with _messages_on_stderr(arguments.quiet):

@@ -12,7 +12,7 @@ from qkernel.cli.output import Output
 if TYPE_CHECKING:
     import numpy as np
 
-    from qkernel.kernels.fidelity import FidelityKernel
+    from qkernel.kernels.base import QuantumKernel
     from qkernel.storage import Content
 
 SUMMARY = "Write the kernel matrix of a table's rows, taken as they are."
@@ -34,8 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Output:
-    from qkernel.kernels.fidelity import FidelityKernel
     from qkernel.kernels.inputs import as_npy_path
+    from qkernel.kernels.kinds import make_kernel
     from qkernel.models.nystrom import choose_landmarks
 
     as_npy_path(arguments.output, "-o")
@@ -47,13 +47,15 @@ def execute(arguments: Namespace) -> Output:
         columns = training[landmarks]
 
     with scale.scheduler(arguments), backend.device(arguments) as device:
-        kernel = FidelityKernel(
-            options.feature_map(arguments),
+        kernel = make_kernel(
+            arguments.kernel,
+            feature_map=options.feature_map(arguments),
             bandwidth=arguments.bandwidth,
             noise=options.noise(arguments),
             device=device,
             shots=arguments.shots,
             random_state=arguments.seed,
+            **options.given(arguments, "mitigation"),
             **scale.kernel_settings(arguments),
         ).fit(training)
         if arguments.dry_run:
@@ -64,7 +66,7 @@ def execute(arguments: Namespace) -> Output:
 
 def _write(
     arguments: Namespace,
-    kernel: FidelityKernel,
+    kernel: QuantumKernel,
     rows: np.ndarray,
     columns: np.ndarray | None,
     landmarks: np.ndarray | None,
@@ -85,6 +87,9 @@ def _write(
         gram = estimate.values if columns is None else kernel(columns)
         repair = repair_psd(gram, arguments.psd_epsilon)
         files[path] = repair.matrix if columns is None else repair.carry_over(estimate.values)
+    if arguments.mitigation:
+        files[path.with_stem(f"{path.stem}_unmitigated")] = estimate.raw_values
+        files[path.with_stem(f"{path.stem}_stderr")] = estimate.stderr
     if landmarks is not None:
         files[path.with_stem(f"{path.stem}_landmarks")] = landmarks
     if kernel.device is not None:
@@ -119,10 +124,13 @@ def _describe(data: dict[str, Any]) -> str:
         lines.append(describe_run(data))
     elif data["noise"]:
         lines.append(f"Simulated with {describe_noise(data['noise'])}")
+    if "mitigation" in data:
+        lines.append(f"Mitigated by {data['mitigation']}")
     if data["engine"] == "mps":
         lost = data["discarded_weight"]
+        bond = f" of bond dimension {data['bond']}" if "bond" in data else ""
         loss = f"truncation discarded up to {lost:.2g} of a row's weight" if lost else "exact"
-        lines.append(f"Matrix product states of bond dimension {data['bond']}: {loss}")
+        lines.append(f"Matrix product states{bond}: {loss}")
     return "\n".join(lines)
 
 

@@ -11,6 +11,7 @@ from qkernel.checks import check_count, check_positive
 if TYPE_CHECKING:
     from argparse import _ArgumentGroup
 
+    from qkernel.datasets.splits import Split
     from qkernel.datasets.tables import Table
     from qkernel.feature_maps import FeatureMap
     from qkernel.noise.resolve import Noise
@@ -81,9 +82,47 @@ def table(arguments: Namespace, path: Path) -> Table:
     )
 
 
+def add_data(parser: ArgumentParser, *, default: str) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--dataset", choices=["moons", "iris"], help=f"default: {default}")
+    source.add_argument(
+        "--data", type=Path, metavar="FILE", help="your own CSV, TSV or xlsx table, with --target"
+    )
+    parser.set_defaults(default_dataset=default)
+
+
+def data(arguments: Namespace) -> tuple[str, Split]:
+    """The data's name, and its rows for training and testing."""
+    from qkernel.datasets import splits
+
+    if arguments.data is None:
+        if arguments.target or arguments.features or arguments.drop:
+            raise ValueError("--target, --features and --drop need --data FILE")
+        name = arguments.dataset or arguments.default_dataset
+        return name, (splits.moons_split if name == "moons" else splits.iris_split)(arguments.seed)
+    read = table(arguments, arguments.data) if arguments.target else None
+    if read is None or read.labels is None:
+        raise ValueError("--data needs --target COLUMN, the column that holds the labels")
+    split = splits.stratified_split(read.X, read.labels, read.feature_names, arguments.seed)
+    return arguments.data.name, split
+
+
 def add_kernel(parser: ArgumentParser, *, noise: str | None, shots: int | None) -> None:
+    parser.add_argument(
+        "--kernel", choices=["fidelity", "projected"], default="fidelity", help="default: fidelity"
+    )
     add_feature_map(parser)
-    add_psd(add_sampling(parser, noise=noise, shots=shots))
+    group = add_sampling(parser, noise=noise, shots=shots)
+    add_mitigation(group)
+    add_psd(group)
+
+
+def add_mitigation(group: _ArgumentGroup) -> None:
+    group.add_argument(
+        "--mitigation",
+        metavar="NAME",
+        help="rescale, zne or pec; readout alone or with one of them, as in readout+zne",
+    )
 
 
 def add_feature_map(parser: ArgumentParser) -> None:
@@ -110,12 +149,16 @@ def add_psd(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--psd-project", action="store_true", help="make the Gram matrix positive semidefinite"
     )
+    add_psd_epsilon(group)
+
+
+def add_psd_epsilon(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--psd-epsilon",
         type=float,
         default=1e-10,
         metavar="E",
-        help="its least eigenvalue (default: 1e-10)",
+        help="the least eigenvalue of a repaired matrix (default: 1e-10)",
     )
 
 
@@ -187,6 +230,13 @@ def noise(arguments: Namespace) -> Noise | None:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"must be numbers such as 0.5,1,2, got {text!r}") from None
 
 
 def _bandwidth(text: str) -> float | str:

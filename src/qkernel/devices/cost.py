@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
@@ -151,6 +151,21 @@ class Cost:
         left -= SECONDS_PER_JOB * (1 + math.ceil(self.jobs * left / self.qpu_seconds))
         seconds_each = (self.qpu_seconds - SECONDS_PER_JOB * self.jobs) / self.circuits
         return max(0, math.floor(left / seconds_each / self.fitting_rows[1]))
+
+    def repeated(self, times: int) -> "Cost":
+        """The worst case of an iterative method that makes this call so many times, each anew."""
+        circuits, jobs, seconds = (times * n for n in (self.circuits, self.jobs, self.qpu_seconds))
+        left = (self.budget_seconds or 0) - self.spent_seconds - SECONDS_PER_JOB * jobs
+        share = max(0, left) / (seconds - SECONDS_PER_JOB * jobs) if circuits else 0
+        return replace(
+            self,
+            circuits=int(circuits),
+            jobs=int(jobs),
+            qpu_seconds=seconds,
+            reusable_circuits=0,
+            fitting_shots=math.floor(share * self.shots) if share < 1 else 0,
+            fitting_rows=None,
+        )
 
     def refusal(self) -> str:
         """Why the call is over the budget, and what would fit."""

@@ -1,5 +1,6 @@
 """What is asked of a device, and what comes back."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -110,19 +111,24 @@ class Measurement:
         """The share of each entry's shots in which every bit read 0."""
         return 1 - np.count_nonzero(self.bits.array.any(axis=-1), axis=-1) / self.bits.num_shots
 
-    def describe(self) -> dict[str, Any]:
-        """Plain data for results and reports."""
-        entries = np.bincount(self.origin_of).tolist()
+    def describe(self, *others: "Measurement") -> dict[str, Any]:
+        """Plain data for results and reports, with the jobs of the `others` too."""
+        origins, entries = {}, Counter[str]()
+        for measurement in (self, *others):
+            counts = np.bincount(measurement.origin_of).tolist()
+            for origin, count in zip(measurement.origins, counts, strict=True):
+                origins[origin.job_id] = origin
+                entries[origin.job_id] += count
         jobs = [
             {
-                "id": origin.job_id,
-                "entries": count,
+                "id": job_id,
+                "entries": entries[job_id],
                 "submitted_at": origin.submitted_at.isoformat(timespec="seconds"),
                 "from_earlier_run": origin.is_earlier,
                 "layout": readout_layout(origin.circuit),
                 "calibration": origin.calibration,
             }
-            for origin, count in zip(self.origins, entries, strict=True)
+            for job_id, origin in origins.items()
         ]
         circuit = self.origins[0].circuit
         return {

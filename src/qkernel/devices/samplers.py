@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,11 @@ def run_now(
     try:
         if machine.kind == Kind.SIMULATOR:
             job_id = f"simulated-{content_hash(seed, *(values for _, values in pubs))[:12]}"
-            return job_id, [_simulate(machine, *pub, shots, options, seed) for pub in pubs]
+            simulator = cache(partial(_simulator, machine))
+            return job_id, [
+                _simulate(simulator(*active_qubits(pub[0])), *pub, shots, options, (seed, number))
+                for number, pub in enumerate(pubs)
+            ]
         # IBM's sampler would quietly put Aer in such a backend's place.
         job = BackendSamplerV2(backend=machine.backend).run(pubs, shots=shots)
         return job.job_id(), [_bits(result) for result in job.result()]
@@ -116,25 +121,29 @@ def run_now(
         raise DeviceError(f"a job on {machine.backend.name} failed: {error.message}") from error
 
 
+def _simulator(machine: Machine, *qubits: int) -> BackendV2:
+    from qiskit_aer import AerSimulator
+    from qiskit_aer.noise import NoiseModel
+
+    if isinstance(machine.backend, AerSimulator):
+        return machine.backend
+    purpose = f"simulating {len(qubits)} qubits of {machine.name}"
+    require_memory(16 * 2 ** len(qubits), available_memory(), purpose, "use fewer features")
+    # Errors for all of a large device's qubits take many seconds to build.
+    part = machine.calibration.of_qubits(qubits)
+    return AerSimulator(noise_model=NoiseModel.from_backend(part), target=part.target)
+
+
 def _simulate(
-    machine: Machine,
+    simulator: BackendV2,
     circuit: QuantumCircuit,
     values: np.ndarray,
     shots: int,
     options: dict[str, Any],
-    seed: int,
+    seed: tuple[int, int],
 ) -> BitArray:
-    from qiskit_aer import AerSimulator
-    from qiskit_aer.noise import NoiseModel
     from qiskit_ibm_runtime import Sampler
 
-    qubits, simulator = active_qubits(circuit), machine.backend
-    if not isinstance(simulator, AerSimulator):
-        purpose = f"simulating {len(qubits)} qubits of {simulator.name}"
-        require_memory(16 * 2 ** len(qubits), available_memory(), purpose, "use fewer features")
-        # Errors for all of a large device's qubits take many seconds to build.
-        part = machine.calibration.of_qubits(qubits)
-        simulator = AerSimulator(noise_model=NoiseModel.from_backend(part), target=part.target)
     pieces, step = [], max(1, _SHOTS_PER_SIMULATION // shots)
     for start in range(0, len(values), step):
         piece = values[start : start + step]

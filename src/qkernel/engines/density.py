@@ -19,8 +19,8 @@ from qkernel.noise.channels import unitary_ptm, zero_effect
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 
-_ZERO_STATE = np.array([1.0, 0, 0, 1])
-_NOT_MEASURED = np.array([1.0, 0, 0, 0])
+ZERO_STATE = np.array([1.0, 0, 0, 1])
+NOT_MEASURED = np.array([1.0, 0, 0, 0])
 _PHASE_PARTS = np.array(
     [
         np.diag([1.0, 0, 0, 1]),
@@ -48,13 +48,13 @@ def compile_states_and_effects(halves: Halves, source: NoiseSource) -> tuple[Pro
     gate_noise = cache(source.gate_noise)
     readouts = {qubit: source.zero_effect(qubit) for qubit in halves.measured}
     require_noise([halves.forward, halves.backward], halves.measured, source)
-    forward = list(_noisy_gates(halves.forward, qubits, gate_noise))
-    backward = list(_noisy_gates(halves.backward, qubits, gate_noise))
+    forward = list(noisy_gates(halves.forward, qubits, gate_noise))
+    backward = list(noisy_gates(halves.backward, qubits, gate_noise))
     return (
-        _program([_ZERO_STATE] * len(qubits), forward, halves.parameters),
+        _program([ZERO_STATE] * len(qubits), forward, halves.parameters),
         _program(
-            [readouts.get(qubit, _NOT_MEASURED) for qubit in qubits],
-            [_transposed(gate) for gate in reversed(backward)],
+            [readouts.get(qubit, NOT_MEASURED) for qubit in qubits],
+            [transposed(gate) for gate in reversed(backward)],
             halves.parameters,
         ),
     )
@@ -68,19 +68,19 @@ def compile_readings(
     source: NoiseSource | None,
 ) -> Program:
     """A program for the chance of each reading. Bit 2i is what qubit i of `qubits` read."""
-    gates = list(_noisy_gates(circuit, qubits, cache(source.gate_noise) if source else None))
+    gates = list(noisy_gates(circuit, qubits, cache(source.gate_noise) if source else None))
     for qubit in measured:
         zero = source.zero_effect(qubit) if source else zero_effect(1, 0)
-        reading = np.vstack([zero, _NOT_MEASURED - zero, np.zeros((2, 4))])
+        reading = np.vstack([zero, NOT_MEASURED - zero, np.zeros((2, 4))])
         gates.append(fixed_block((qubits.index(qubit),), reading))
-    return _program([_ZERO_STATE] * len(qubits), gates, parameters)
+    return _program([ZERO_STATE] * len(qubits), gates, parameters)
 
 
 def _program(
     start: list[np.ndarray], gates: list[Block], parameters: Sequence[Parameter]
 ) -> Program:
     # Programs start from (1, 0, 0, ...), which each qubit's first matrix turns into `start`.
-    first = [fixed_block((i,), np.outer(v, _NOT_MEASURED)) for i, v in enumerate(start)]
+    first = [fixed_block((i,), np.outer(v, NOT_MEASURED)) for i, v in enumerate(start)]
     return assemble(fuse(first + gates, levels=4), parameters, 2 * len(start), _bits_of)
 
 
@@ -88,7 +88,7 @@ def _bits_of(qubits: tuple[int, ...]) -> list[int]:
     return [2 * qubit + half for qubit in qubits for half in (0, 1)]
 
 
-def _noisy_gates(
+def noisy_gates(
     circuit: QuantumCircuit, qubits: list[int], gate_noise: GateNoise | None
 ) -> Iterator[Block]:
     for item in circuit.data:
@@ -108,7 +108,7 @@ def _noisy_gates(
             yield fixed_block(simulated, noise)
 
 
-def _transposed(gate: Block) -> Block:
+def transposed(gate: Block) -> Block:
     factors = [Factor(factor.parts.swapaxes(1, 2), factor.angle) for factor in gate.factors]
     return Block(gate.qubits, factors[::-1])
 

@@ -97,16 +97,25 @@ def noisy_engine(
 
 
 def _exact_engine(key: str, circuit: QuantumCircuit, engine: str, max_bond: int | None) -> Engine:
-    def lay_out() -> list[Chain]:
-        return list(filter(None, [state_chain(circuit, max_bond, for_overlaps=True)]))
-
-    n_qubits = len(active_qubits(circuit))
-    details = {"engine": "statevector", "qubits": n_qubits}
-    engine = engine if n_qubits else "statevector"  # a chain needs a site
-    if chains := _chosen_chains(lay_out, circuit, n_qubits, engine, False):
-        return ChainEngine.of(key, details, *chains)
-    _require_memory(engine, n_qubits, is_noisy=False)
+    details = {"engine": "statevector", "qubits": len(active_qubits(circuit))}
+    if chain := exact_chain(circuit, engine, max_bond, for_overlaps=True):
+        return ChainEngine.of(key, details, chain)
     return VectorEngine.of(key, details, compile_states(circuit))
+
+
+def exact_chain(
+    circuit: QuantumCircuit, engine: str, max_bond: int | None, *, for_overlaps: bool
+) -> Chain | None:
+    """The circuit as a chain, if that is the engine to use. If not, whole states fit in memory."""
+
+    def lay_out() -> list[Chain]:
+        return list(filter(None, [state_chain(circuit, max_bond, for_overlaps=for_overlaps)]))
+
+    n_qubits, engine = len(active_qubits(circuit)), _resolved(engine, max_bond, is_noisy=False)
+    if chains := _chosen_chains(lay_out, circuit, n_qubits, engine, False, paired=for_overlaps):
+        return chains[0]
+    _require_memory(engine, n_qubits, is_noisy=False)
+    return None
 
 
 def probabilities(
@@ -158,6 +167,8 @@ def _chosen_chains(
     n_qubits: int,
     engine: str,
     is_noisy: bool,
+    *,
+    paired: bool = True,
 ) -> list[Chain]:
     """The chains, if they are asked for or cheaper, and their bonds stay within the limit."""
     if engine != "auto":
@@ -169,7 +180,7 @@ def _chosen_chains(
     if is_dense and n_qubits <= _PROBED_WIDTH and _fits(_vector_footprint(n_qubits, is_noisy)):
         return []
     chains = lay_out()
-    return chains if chains and mps_is_cheaper(*chains) else []
+    return chains if chains and mps_is_cheaper(*chains, paired=paired) else []
 
 
 def _surely_explodes(feature_map: FeatureMap, n_features: int, max_bond: int | None) -> bool:

@@ -114,11 +114,14 @@ def require_memory(needed: int, available: int, purpose: str, way_out: str) -> N
         )
 
 
+def require_entries(count: int, purpose: str) -> None:
+    """Refuse work that holds this many numbers at once, unless they fit."""
+    if (needed := 8 * count) > SURELY_AVAILABLE:
+        require_memory(needed, available_memory(), purpose, "use fewer rows")
+
+
 def require_matrices(count: int, n_rows: int, purpose: str) -> None:
-    """Refuse work that holds `count` square matrices at once, unless they fit."""
-    needed = 8 * count * n_rows**2
-    if needed > SURELY_AVAILABLE:
-        require_memory(needed, available_memory(), f"{purpose} on {n_rows} rows", "use fewer rows")
+    require_entries(count * n_rows**2, f"{purpose} on {n_rows} rows")
 
 
 def format_bytes(count: int) -> str:

@@ -22,7 +22,7 @@ def compile_states(circuit: QuantumCircuit) -> Program:
     The states are right up to a phase per row and one unitary that all rows share.
     """
     qubits = active_qubits(circuit)
-    gates = _without_fixed_tail(_gates(circuit, qubits))
+    gates = without_fixed_tail(gates_on(circuit, qubits))
     return _compile(gates, natural_parameters(circuit), len(qubits))
 
 
@@ -30,10 +30,10 @@ def compile_whole_states(
     circuit: QuantumCircuit, qubits: list[int], parameters: Sequence[Parameter]
 ) -> Program:
     """A program for U(x)|0⟩ on these qubits, right up to a phase. Qubit i of them is bit i + 1."""
-    return _compile(_gates(circuit, qubits), parameters, len(qubits))
+    return _compile(gates_on(circuit, qubits), parameters, len(qubits))
 
 
-def _gates(circuit: QuantumCircuit, qubits: list[int]) -> list[Elementary]:
+def gates_on(circuit: QuantumCircuit, qubits: list[int]) -> list[Elementary]:
     place = {qubit: i for i, qubit in enumerate(qubits)}
     return list(elementary_gates(circuit, [place.get(q, -1) for q in range(circuit.num_qubits)]))
 
@@ -50,7 +50,7 @@ def _bits_of(qubits: tuple[int, ...]) -> list[int]:
     return [0, *(qubit + 1 for qubit in qubits)]
 
 
-def _without_fixed_tail(gates: list[Elementary]) -> list[Elementary]:
+def without_fixed_tail(gates: list[Elementary]) -> list[Elementary]:
     """Gates that no data-dependent gate follows cancel in every overlap."""
     kept: list[Elementary] = []
     needed: set[int] = set()

@@ -15,7 +15,7 @@ from qkernel.engines.engine import Engine, Footprint, Prepared
 from qkernel.engines.gram import even_spans
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import placed_instructions
-from qkernel.noise.channels import _PAULIS
+from qkernel.noise.channels import PAULIS
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 
@@ -127,7 +127,7 @@ def _noisy_circuit(halves: Halves, source: NoiseSource) -> tuple[QuantumCircuit,
     reads_zero = []
     for bit, qubit in enumerate(halves.measured):
         # Measuring in the effect's own basis leaves only a classical chance of reading 0.
-        chances, basis = np.linalg.eigh(np.tensordot(source.zero_effect(qubit), _PAULIS, 1))
+        chances, basis = np.linalg.eigh(np.tensordot(source.zero_effect(qubit), PAULIS, 1))
         circuit.unitary(basis.conj().T, place[qubit])
         circuit.measure(place[qubit], bit)
         reads_zero.append(chances.clip(0, 1))

@@ -3,6 +3,7 @@
 from qkernel.feature_maps.amplitude import AmplitudeMap
 from qkernel.feature_maps.base import FeatureMap
 from qkernel.feature_maps.named import AngleMap, PauliMap, ZMap, ZZMap
+from qkernel.feature_maps.trainable import ReuploadingMap, WeightedMap
 from qkernel.feature_maps.user_circuit import CircuitMap, as_feature_map, load_circuit
 
 __all__ = [
@@ -11,6 +12,8 @@ __all__ = [
     "CircuitMap",
     "FeatureMap",
     "PauliMap",
+    "ReuploadingMap",
+    "WeightedMap",
     "ZMap",
     "ZZMap",
     "as_feature_map",

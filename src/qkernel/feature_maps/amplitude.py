@@ -13,7 +13,9 @@ class AmplitudeMap(FeatureMap):
     Without noise, k(x, y) = (x·y)² / (‖x‖² ‖y‖²).
     """
 
-    normalises_rows = True
+    @property
+    def normalises_rows(self) -> bool:
+        return True
 
     def n_qubits(self, n_features: int) -> int:
         return max(1, (n_features - 1).bit_length())

@@ -1,9 +1,10 @@
 """What every feature map provides, and how its circuit is read."""
 
+import copy
 import re
 from abc import ABC, abstractmethod
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, Self
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -19,8 +20,10 @@ from qkernel.storage import content_hash
 class FeatureMap(BaseEstimator, ABC):
     """One unbound circuit U, and a function from rows to its parameter values."""
 
-    normalises_rows: ClassVar[bool] = False
-    """Whether only a row's direction is encoded, so that bandwidth and centring do not apply."""
+    @property
+    def normalises_rows(self) -> bool:
+        """Whether only a row's direction is encoded, so bandwidth and centring do not apply."""
+        return False
 
     @abstractmethod
     def build(self, n_features: int) -> QuantumCircuit:
@@ -33,6 +36,19 @@ class FeatureMap(BaseEstimator, ABC):
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
         """One row of values per row of `X`, in the order of `natural_parameters`."""
         return X
+
+    def weight_values(self, n_features: int) -> np.ndarray:
+        """The weights that training may change. They enter through `parameter_values`."""
+        return np.empty(0)
+
+    def weight_names(self, n_features: int) -> list[str]:
+        return [f"weights[{i}]" for i in range(len(self.weight_values(n_features)))]
+
+    def with_weights(self, values: np.ndarray) -> Self:
+        """A copy with other `weight_values`."""
+        twin = copy.copy(self)
+        twin.weights = values
+        return twin
 
     def circuit_hash(self, n_features: int) -> str:
         """`circuit_hash` of the circuit, which for a small job costs more than simulating it."""
@@ -48,6 +64,24 @@ class FeatureMap(BaseEstimator, ABC):
 @lru_cache(maxsize=256, typed=True)
 def _remembered_hash(map_class: type[FeatureMap], n_features: int, /, **options: object) -> str:
     return circuit_hash(map_class(**options).build(n_features))
+
+
+def describe_map(feature_map: FeatureMap, n_features: int) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        k: v for k, v in feature_map.get_params().items() if isinstance(v, str | int | float)
+    }
+    # The hash tells apart maps that differ in a way that these options do not show.
+    circuit = feature_map.circuit_hash(n_features)
+    weights = feature_map.weight_values(n_features).tolist()
+    options |= {"weights": weights} if weights else {}
+    return {"name": type(feature_map).__name__, "options": options, "circuit_hash": circuit}
+
+
+def checked_weights(weights: Any, default: np.ndarray) -> np.ndarray:
+    values = default if weights is None else np.asarray(weights, dtype=np.float64)
+    if values.shape != default.shape or not np.isfinite(values).all():
+        raise ValueError(f"weights must be {len(default)} finite numbers, got {weights!r}")
+    return values
 
 
 def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:

@@ -1,12 +1,17 @@
 """A user's own circuit as a feature map."""
 
 import io
+from collections.abc import Iterable, Mapping
 from contextlib import redirect_stderr
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 
-from qkernel.feature_maps.base import FeatureMap, active_qubits
+from qkernel.checks import check_number
+from qkernel.feature_maps.base import FeatureMap, active_qubits, natural_parameters
 from qkernel.feature_maps.named import ZZMap
 
 
@@ -14,22 +19,60 @@ class CircuitMap(FeatureMap):
     """Any parameterised circuit. Column i feeds parameter i in natural order (`x2`, `x10`).
 
     Measurements at the very end are ignored. A kernel also takes the bare circuit.
+
+    Args:
+        weights: The parameters that are weights and take no column: a dict from each, or its
+            name, to its value, or a list of those that start at 1.
     """
 
-    def __init__(self, circuit: QuantumCircuit) -> None:
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        weights: Mapping[Parameter | str, float] | Iterable[Parameter | str] | None = None,
+    ) -> None:
         self.circuit = circuit
+        self.weights = weights
 
     def build(self, n_features: int) -> QuantumCircuit:
         if not isinstance(self.circuit, QuantumCircuit):
             raise ValueError(f"circuit must be a QuantumCircuit, got {self.circuit!r}")
-        if self.circuit.num_parameters != n_features:
+        if (count := self.circuit.num_parameters - len(self._weights())) != n_features:
+            besides = " beside its weights" if self.weights else ""
             raise ValueError(
-                f"the circuit has {self.circuit.num_parameters} parameter(s), but the data has "
+                f"the circuit has {count} parameter(s){besides}, but the data has "
                 f"{n_features} feature(s); each parameter takes one column"
             )
         if self.circuit.num_clbits:
             return self.circuit.remove_final_measurements(inplace=False)
         return self.circuit
+
+    def parameter_values(self, X: np.ndarray) -> np.ndarray:
+        if not (weights := self._weights()):
+            return X
+        names = [parameter.name for parameter in natural_parameters(self.circuit)]
+        values = np.tile([weights.get(name, 0.0) for name in names], (len(X), 1))
+        values[:, [name not in weights for name in names]] = X
+        return values
+
+    def weight_values(self, n_features: int) -> np.ndarray:
+        return np.array(list(self._weights().values()))
+
+    def weight_names(self, n_features: int) -> list[str]:
+        return list(self._weights())
+
+    def with_weights(self, values: np.ndarray) -> Self:
+        return type(self)(self.circuit, dict(zip(self._weights(), values.tolist(), strict=True)))
+
+    def _weights(self) -> dict[str, float]:
+        if self.weights is None:
+            return {}
+        given = (
+            self.weights if isinstance(self.weights, Mapping) else dict.fromkeys(self.weights, 1)
+        )
+        weights = {str(name): check_number(f"the weight {name}", v) for name, v in given.items()}
+        if unknown := [name for name in weights if not self.circuit.has_parameter(name)]:
+            raise ValueError(f"weights must list parameters of the circuit, got {unknown[0]!r}")
+        return weights
 
     def n_qubits(self, n_features: int) -> int:
         return len(active_qubits(self.build(n_features)))

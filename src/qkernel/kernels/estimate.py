@@ -1,5 +1,6 @@
 """A kernel matrix with its uncertainty and origin."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,17 +15,22 @@ COUNTS_FORMAT_VERSION = 1
 class KernelEstimate:
     values: np.ndarray
     raw_values: np.ndarray
-    """The probabilities or frequencies, before any correction."""
+    """The probabilities or frequencies, before any mitigation."""
     shots: int | None
     provenance: dict[str, Any]
     measurement: Measurement | None = None
     """On a device, every shot and the jobs that took them."""
     entries: np.ndarray | None = None
-    """Where each element of the matrix is in `measurement`."""
+    """Where each element of the matrix is in `measurement`; if projected, each row and axis."""
+    further: Sequence[Measurement] = ()
+    """Of a mitigation's other circuits."""
+    errors: Callable[[], np.ndarray] | None = None
 
     @property
     def stderr(self) -> np.ndarray:
-        """The binomial standard error √(k(1 − k)/shots) of each entry; 0 without shots."""
+        """Each entry's standard error. For a plain fidelity it is √(k(1 − k)/shots), or else 0."""
+        if self.errors:
+            return self.errors()
         if self.shots is None:
             return np.zeros_like(self.values)
         return np.sqrt(self.raw_values * (1 - self.raw_values) / self.shots)
@@ -44,8 +50,17 @@ class KernelEstimate:
             {"row": row, "column": column, "job": job_ids[n], "counts": measurement.counts(n)}
             for n, row, column in zip(numbers, rows.tolist(), columns.tolist(), strict=True)
         ]
-        header = {"format_version": COUNTS_FORMAT_VERSION, "shots": self.shots}
-        return header | measurement.describe() | {"entries": listed}
+        header: dict[str, Any] = {"format_version": COUNTS_FORMAT_VERSION, "shots": self.shots}
+        further = [
+            {
+                **more.origins[0].circuit.metadata,
+                "counts": [more.counts(entry) for entry in range(len(more.origin_of))],
+            }
+            for more in self.further
+        ]
+        header |= measurement.describe(*self.further) | {"entries": listed}
+        pec = measurement.origins[0].circuit.metadata
+        return header | pec | ({"further_circuits": further} if further else {})
 
     def _measured(self) -> tuple[Measurement, np.ndarray]:
         if self.measurement is None or self.entries is None:

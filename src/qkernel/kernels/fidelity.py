@@ -1,37 +1,40 @@
 """The fidelity kernel."""
 
 from collections.abc import Callable
-from os import PathLike
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkernel.checks import check_count, check_positive
+from qkernel.checks import check_count
 from qkernel.engines.engine import Engine
 from qkernel.engines.fidelity import compile_engine, probabilities
 from qkernel.engines.job import Job
-from qkernel.engines.resources import thread_count
+from qkernel.engines.resources import require_entries, thread_count
 from qkernel.feature_maps import FeatureMap, as_feature_map
-from qkernel.kernels.bandwidth import find_bandwidth
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import warn_if_drowned
 from qkernel.kernels.estimate import KernelEstimate
-from qkernel.kernels.inputs import Seed, as_blocks, as_npy_path, as_rows, draw_seed, scaled
+from qkernel.kernels.inputs import Seed, draw_seed
 from qkernel.kernels.measured import (
-    DEFAULT_SHOTS,
-    DryRun,
     measure,
     pair_request,
     predict_diagonal,
 )
+from qkernel.kernels.mitigation.estimates import (
+    measure_mitigated,
+    sampling_overhead,
+    simulate_mitigated,
+)
+from qkernel.kernels.mitigation.measured import mitigation_requests
+from qkernel.kernels.mitigation.readings import Setup
+from qkernel.kernels.mitigation.settings import Mitigation, MitigationLike, as_mitigation
+from qkernel.kernels.mitigation.simulated import Simulator
 from qkernel.kernels.shots import Shots
 from qkernel.kernels.simulated import Means, simulate
-from qkernel.noise.backends import Calibration, is_ibm_backend
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.storage import content_hash
 
@@ -40,12 +43,10 @@ if TYPE_CHECKING:
     from qkernel.devices.request import Request
 
 
-class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class FidelityKernel(QuantumKernel):
     """k(x, y): the probability of reading all zeros after U(x), then U(y)†.
 
-    Without noise that is |⟨ψ(y)|ψ(x)⟩|². `kernel(X)` gives the Gram matrix, (n, n), and
-    `kernel(X_test, X)` a cross block, (m, n). As a transformer it maps rows to their kernel
-    values against the rows that it was fitted on.
+    Without noise that is |⟨ψ(y)|ψ(x)⟩|².
 
     Args:
         feature_map: A map or a parameterised circuit; `ZZMap()` if unset.
@@ -54,6 +55,8 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             name such as `"brisbane"` or `"fake_fez"`. Nothing is submitted anywhere.
         device: A `Device` that measures a circuit for each entry, in place of `noise`.
         shots: Samples per entry. If unset, exact probabilities, or 1024 on a device.
+        mitigation: `"readout"`, `"rescale"`, `"zne"`, `"pec"`, readout with one of the others
+            as in `"readout+zne"`, or a `Mitigation`.
         random_state: The seed of simulated shots.
         n_jobs: Threads. If unset, every core that `OMP_NUM_THREADS` and its like allow.
         max_memory: Bytes for states and tiles, beside the result; half of what is free if unset.
@@ -76,6 +79,7 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         noise: "Noise | None" = None,
         device: "Device | None" = None,
         shots: int | None = None,
+        mitigation: MitigationLike | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         max_memory: int | None = None,
@@ -87,146 +91,88 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.noise = noise
         self.device = device
         self.shots = shots
+        self.mitigation = mitigation
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.max_memory = max_memory
         self.engine = engine
         self.max_bond = max_bond
 
-    def __call__(
-        self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
-    ) -> np.ndarray:
-        """The matrix. `out` names a `.npy` file to fill tile by tile and return memory-mapped."""
-        return self.estimate(X, Y, out=out).values
+    def device_and_shots(self) -> tuple["Device", int]:
+        device, shots = super().device_and_shots()
+        mitigation = self._mitigation()
+        return device, mitigation.shots_per_circuit(shots) if mitigation else shots
 
-    def estimate(
-        self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
-    ) -> KernelEstimate:
-        """What calling the kernel gives, with standard errors and provenance."""
-        return self._estimate(*as_blocks(X, Y), None if out is None else as_npy_path(out))
-
-    def dry_run(
-        self, X: ArrayLike, Y: ArrayLike | None = None, *, with_gram: bool = False
-    ) -> DryRun:
-        """What `kernel(X, Y)` would cost on the device, and `with_gram` `kernel(Y)` too.
-
-        Nothing is sent, and no account is needed.
-        """
-        device, shots, requests = self._device_order(X, Y, with_gram)
-        rows = self._bandwidth() * as_rows(X, "X")
-        diagonal = predict_diagonal(as_feature_map(self.feature_map), rows, device.noise_source())
-        return DryRun(device.cost(requests, shots), *diagonal)
-
-    def prefetch(
-        self, X: ArrayLike, Y: ArrayLike | None = None, *, with_gram: bool = False
-    ) -> None:
-        """Measure what `dry_run` prices, with one budget check and one wait in the queue.
-
-        The calls that follow are then free.
-        """
-        device, shots, requests = self._device_order(X, Y, with_gram)
-        device.measure(requests, shots, draw_seed(self.random_state))
-
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Remember the rows, and find an `"auto"` bandwidth by exact simulation."""
-        rows = validate_data(self, X, dtype=np.float64, order="C", copy=True)
-        feature_map = as_feature_map(self.feature_map)
-        # A mistake in the settings shows now, not at first use.
-        if self.device is None:
-            self._engine(rows.shape[1])
-        else:
-            self._device_and_shots()
-            feature_map.circuit_hash(rows.shape[1])
-        if self._wants_auto(feature_map):
-            self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), rows)
-        else:
-            self.bandwidth_ = self._bandwidth()
-        self.X_fit_ = rows
-        self._n_features_out = len(rows)
-        return self
-
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """The cross block of `X` against the fitted rows."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, order="C", reset=False)
-        return self._estimate(rows, self.X_fit_).values
-
-    def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        """The Gram matrix, `fit(X)(X)`."""
-        return self.fit(X)._estimate(self.X_fit_, None).values
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if is_ibm_backend(self.noise):  # it holds the API key
-            state["noise"] = Calibration.of(self.noise)
-        return state
-
-    def _estimate(
-        self, X: np.ndarray, Y: np.ndarray | None, out: Path | None = None
-    ) -> KernelEstimate:
-        bandwidth = self._bandwidth()
-        X, Y = scaled(bandwidth, X, Y)
-        estimate = self._simulate(X, Y, out) if self.device is None else self._measure(X, Y, out)
-        estimate.provenance["bandwidth"] = bandwidth
+    def _evaluate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
+        estimate = self._simulate(X, Y, out) if self.device is None else self._measure(X, Y)
         if Y is None and estimate.shots is not None:
-            warn_if_drowned(estimate.values, estimate.shots)
+            warn_if_drowned(estimate.raw_values, estimate.shots)
         return estimate
 
     def _simulate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
-        engine, provenance = self._engine(X.shape[1])
-        shots = None
-        if self.shots is not None:
-            block = content_hash(engine.key, provenance["noise"], X, Y)
-            shots = Shots(self.shots, draw_seed(self.random_state), block)
-        job = Job.of(engine, as_feature_map(self.feature_map), X, Y)
+        engine, provenance = self._compile(X.shape[1])
+        feature_map = as_feature_map(self.feature_map)
+        seed = 0 if self.shots is None else draw_seed(self.random_state)
         means = Means(thread_count(self.n_jobs), self.max_memory, out)
+        if mitigation := self._mitigation():
+            require_entries(12 * len(X) * len(X if Y is None else Y), "mitigating this matrix")
+            count = self.shots and mitigation.shots_per_circuit(self.shots)
+            setup, means = self._setup(X.shape[1]), replace(means, out=None)
+            simulator = Simulator(setup, mitigation, count, seed, means, self.engine)
+            return simulate_mitigated(simulator, X, Y, self._pec_seed(), provenance)
+
+        job, shots = Job.of(engine, feature_map, X, Y), None
+        if self.shots is not None:
+            rows = (
+                feature_map.parameter_values(X),
+                None if Y is None else feature_map.parameter_values(Y),
+            )
+            shots = Shots(self.shots, seed, content_hash(engine.key, provenance["noise"], *rows))
         values, discarded = simulate(job, shots, means)
-        provenance["seed"] = shots and shots.seed
+        provenance["seed"] = shots and seed
         if provenance["engine"] == "mps":
             provenance["discarded_weight"] = discarded
         return KernelEstimate(values, values, self.shots, provenance)
 
-    def _measure(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
-        device, shots = self._device_and_shots()
-        seed = draw_seed(self.random_state)
-        return measure(device, as_feature_map(self.feature_map), X, Y, shots, seed, out)
+    def _measure(self, X: np.ndarray, Y: np.ndarray | None) -> KernelEstimate:
+        device, shots = self.device_and_shots()
+        feature_map, seed = as_feature_map(self.feature_map), draw_seed(self.random_state)
+        if mitigation := self._mitigation():
+            seeds = seed, self._pec_seed()
+            return measure_mitigated(device, mitigation, feature_map, X, Y, shots, seeds)
+        return measure(device, feature_map, X, Y, shots, seed)
 
-    def _device_and_shots(self) -> tuple["Device", int]:
-        from qkernel.devices.device import Device
+    def _requests(self, X: np.ndarray, Y: np.ndarray | None) -> list["Request"]:
+        feature_map = as_feature_map(self.feature_map)
+        if mitigation := self._mitigation():
+            return mitigation_requests(mitigation, feature_map, X, Y, self._pec_seed())
+        return [pair_request(feature_map, X, Y)]
 
-        if not isinstance(self.device, Device):
-            raise ValueError(
-                f"device must be a Device, as in Device('fake_fez'); got {self.device!r}"
-            )
-        if self.noise is not None:
-            raise ValueError("noise= simulates and device= executes; give only one of them")
-        if self.engine != "auto":
-            raise ValueError("engine= simulates and device= executes; give only one of them")
-        shots = DEFAULT_SHOTS if self.shots is None else check_count("shots", self.shots)
-        return self.device, shots
+    def _forecast(self, X: np.ndarray, device: "Device") -> dict[str, Any]:
+        setup, mitigation = self._setup(X.shape[1]), self._mitigation()
+        diagonal, is_simulated = predict_diagonal(setup.feature_map, X, setup.source)
+        return {
+            "predicted_diagonal": diagonal,
+            "is_simulated": is_simulated,
+            "sampling_overhead": mitigation
+            and sampling_overhead(setup, mitigation, self._pec_seed()),
+        }
 
-    def _device_order(
-        self, X: ArrayLike, Y: ArrayLike | None, with_gram: bool
-    ) -> tuple["Device", int, list["Request"]]:
-        device, shots = self._device_and_shots()
-        feature_map, bandwidth = as_feature_map(self.feature_map), self._bandwidth()
-        rows, columns = scaled(bandwidth, *as_blocks(X, Y))
-        requests = [pair_request(feature_map, rows, columns)]
-        if with_gram and columns is not None:
-            requests.insert(0, pair_request(feature_map, columns, None))
-        return device, shots, requests
-
-    def _engine(self, n_features: int) -> tuple[Engine, dict[str, Any]]:
+    def _compile(self, n_features: int) -> tuple[Engine, dict[str, Any]]:
         for name in ("shots", "max_memory"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
-        noise = None if self.noise is None else resolve_noise(self.noise)
+        noise, mitigation = (
+            None if self.noise is None else resolve_noise(self.noise),
+            self._mitigation(),
+        )
         feature_map = as_feature_map(self.feature_map)
         engine = compile_engine(feature_map, n_features, noise, self.engine, self.max_bond)
+        if mitigation:
+            sampling_overhead(self._setup(n_features), mitigation, self._pec_seed())
         return engine, {**engine.details, "noise": noise and dict(noise.description)}
 
     def _exact_gram(self, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
-        """The Gram matrix without noise, shots or bandwidth."""
         feature_map, n_threads = as_feature_map(self.feature_map), thread_count(self.n_jobs)
         wanted = self.engine if self.noise is None else "auto"
         engine = compile_engine(feature_map, n_features, None, wanted, self.max_bond)
@@ -234,18 +180,19 @@ class FidelityKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             engine, feature_map, X, None, n_threads=n_threads, max_memory=self.max_memory
         )
 
-    def _wants_auto(self, feature_map: FeatureMap) -> bool:
-        return self.bandwidth == "auto" and not feature_map.normalises_rows
+    def _mitigation(self) -> Mitigation | None:
+        if self.mitigation is None:
+            return None
+        if self.noise is None and self.device is None:
+            raise ValueError("mitigation needs noise= or device= (--noise or --backend)")
+        if self.engine == "aer" or self.max_bond is not None:
+            raise ValueError("mitigation works neither with the aer engine nor with max_bond")
+        return as_mitigation(self.mitigation)
 
-    def _bandwidth(self) -> float:
-        feature_map = as_feature_map(self.feature_map)
-        if self._wants_auto(feature_map):
-            if not hasattr(self, "bandwidth_"):
-                raise NotFittedError("bandwidth='auto' is found by fit: call kernel.fit(X) first")
-            return self.bandwidth_
-        if self.bandwidth is None or self.bandwidth == "auto":
-            return 1.0
-        if isinstance(self.bandwidth, str):
-            raise ValueError(f"bandwidth must be a number or 'auto', got {self.bandwidth!r}")
-        bandwidth = check_positive("bandwidth", self.bandwidth)
-        return 1.0 if feature_map.normalises_rows else bandwidth
+    def _setup(self, n_features: int) -> Setup:
+        source = self.device.noise_source() if self.device else resolve_noise(self.noise)
+        return Setup.of(as_feature_map(self.feature_map), n_features, source)
+
+    def _pec_seed(self) -> int:
+        """The same for every block and for a resumed run, which must ask for the same circuits."""
+        return draw_seed(self.random_state) if isinstance(self.random_state, Integral) else 0

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +19,7 @@ from qkernel.feature_maps.base import active_qubits, placed_instructions
 from qkernel.kernels.estimate import KernelEstimate
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.source import NoiseSource
-from qkernel.storage import content_hash, require_writable, write_keeping_earlier
+from qkernel.storage import content_hash
 
 if TYPE_CHECKING:
     from qkernel.devices.device import Device
@@ -37,6 +36,8 @@ class DryRun:
     """The mean k(x, x) that the calibration predicts; 1 on a perfect device."""
     is_simulated: bool
     """If not, the circuit is too wide, and the prediction is the chance that no error occurs."""
+    sampling_overhead: float | None = None
+    """Of PEC."""
 
 
 def measure(
@@ -46,16 +47,10 @@ def measure(
     Y: np.ndarray | None,
     shots: int,
     seed: int,
-    out: Path | None,
 ) -> KernelEstimate:
-    if out:
-        require_writable(out.parent)
     (measurement,) = device.measure([pair_request(feature_map, X, Y)], shots, seed)
     entries = entry_numbers(len(X), None if Y is None else len(Y))
     values, shots = measurement.all_zeros()[entries], measurement.bits.num_shots
-    if out:
-        write_keeping_earlier(out, values)
-        values = np.load(out, mmap_mode="r")
     provenance = {"engine": "device", "noise": None, **measurement.describe()}
     return KernelEstimate(values, values, shots, provenance, measurement, entries)
 

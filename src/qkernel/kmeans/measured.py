@@ -1,10 +1,9 @@
 """Distances from circuits on a `Device`, and the most that a fit can cost there."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from qkernel.checks import check_count
 from qkernel.devices.cost import Cost
@@ -59,19 +58,7 @@ class DeviceMeter:
         circuit = packed_circuit(self.method, packing.n_blocks)
         # Real angles can repeat or be in the journal, and would then be priced as free.
         values = np.random.default_rng(0).random((packing.n_circuits, circuit.num_parameters))
-        requests = [Request.of(circuit, values)]
-        one = self.device.cost(requests, self.shots)
-        cost = replace(
-            one,
-            circuits=passes * one.circuits,
-            jobs=passes * one.jobs,
-            qpu_seconds=passes * one.qpu_seconds,
-        )
-        if cost.within_budget or cost.budget_seconds is None:
-            return cost
-        allowed = cost.spent_seconds + max(0, cost.budget_seconds - cost.spent_seconds) / passes
-        share = clone(self.device).set_params(max_qpu_seconds=allowed)
-        return replace(cost, fitting_shots=share.cost(requests, self.shots).fitting_shots)
+        return self.device.cost([Request.of(circuit, values)], self.shots).repeated(passes)
 
     def require_affordable(self, n_pairs: int, passes: int) -> None:
         """A fit that ran out of budget half way would have paid for nothing."""

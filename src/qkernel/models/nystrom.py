@@ -6,11 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.svm import LinearSVC
 
 from qkernel.checks import check_count
 from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
-from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 
 # The features, and liblinear's copy of them, which has an index beside each value.
@@ -34,9 +33,7 @@ def choose_landmarks(n_rows: int, count: int, random_state: Seed) -> np.ndarray:
     return np.sort(generator.choice(n_rows, count, replace=False))
 
 
-def landmark_block(
-    kernel: FidelityKernel, rows: np.ndarray, landmarks: np.ndarray
-) -> LandmarkBlock:
+def landmark_block(kernel: QuantumKernel, rows: np.ndarray, landmarks: np.ndarray) -> LandmarkBlock:
     """The landmarks' Gram matrix, and the other rows against them: under n·m entries."""
     if (needed := _BYTES_PER_ENTRY * len(rows) * len(landmarks)) > SURELY_AVAILABLE:
         purpose = f"a model on {len(rows)} rows and {len(landmarks)} landmarks"
@@ -93,20 +90,24 @@ class NystromFeatures(TransformerMixin, BaseEstimator):
         return features
 
 
-def fit_classifier(
-    block: LandmarkBlock,
-    labels: np.ndarray,
-    sample_weight: np.ndarray | None = None,
-    *,
-    max_iter: int = -1,
-    **settings: Any,
-) -> Pipeline:
-    """A classifier of rows of kernel values against the landmarks. `settings` go to `LinearSVC`."""
-    # The primal solver draws no random numbers, and suits more rows than features.
+def primal_settings(C: float, tol: float, max_iter: int) -> dict[str, Any]:
+    """For liblinear's primal solver, which draws no random numbers and suits many rows."""
     iterations = _MOST_ITERATIONS if max_iter == -1 else max_iter
-    linear = LinearSVC(dual=False, max_iter=iterations, random_state=0, **settings)
-    model = make_pipeline(NystromFeatures(block.landmarks, block.shots), linear)
+    return {"C": C, "tol": tol, "max_iter": iterations, "dual": False, "random_state": 0}
+
+
+def fit_on_landmarks(
+    linear: Any,
+    kernel: QuantumKernel,
+    rows: np.ndarray,
+    landmarks: np.ndarray,
+    targets: np.ndarray,
+    sample_weight: np.ndarray | None = None,
+) -> Pipeline:
+    """Fit `linear` in place, and return a model of kernel values against the landmarks."""
+    block = landmark_block(kernel, rows, landmarks)
+    model = make_pipeline(NystromFeatures(landmarks, block.shots), linear)
     features = model[0].fit(block.values).transform(block.values)
     del block  # before liblinear copies the features
-    linear.fit(features, labels, sample_weight)
+    linear.fit(features, targets, sample_weight)
     return model

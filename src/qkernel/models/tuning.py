@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
-from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.base import QuantumKernel
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -33,7 +33,7 @@ def stratified_folds(y: np.ndarray, most: int = 5) -> list[Fold]:
 
 
 def search(
-    kernel: FidelityKernel,
+    kernel: QuantumKernel,
     X: np.ndarray,
     y: np.ndarray,
     bandwidths: Iterable[float],

@@ -10,13 +10,13 @@ from functools import cache, reduce
 
 import numpy as np
 
-_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 @cache
 def _pauli_basis(n_qubits: int) -> np.ndarray:
     """The normalised Pauli strings as columns, each stacked by column as Qiskit does."""
-    strings = reduce(np.kron, [_PAULIS] * n_qubits)
+    strings = reduce(np.kron, [PAULIS] * n_qubits)
     return strings.transpose(2, 1, 0).reshape(4**n_qubits, -1) / np.sqrt(2**n_qubits)
 
 

@@ -15,10 +15,12 @@ from qkernel.storage import content_hash
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
-Noise: TypeAlias = "NoiseProfile | NoiseModel | BackendV2 | str"
+Noise: TypeAlias = "NoiseProfile | NoiseModel | BackendV2 | NoiseSource | str"
 
 
 def resolve_noise(noise: Noise) -> NoiseSource:
+    if isinstance(noise, NoiseSource):
+        return noise
     if isinstance(noise, str):
         return _named_source(noise.lower())
     if isinstance(noise, NoiseProfile):

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, LogFormatterSciNotation
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000"]
@@ -23,6 +24,16 @@ def render_png(draw: Callable[[Figure], None], size: tuple[float, float]) -> byt
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=size, dpi=120, layout="constrained")
         draw(figure)
+        _label_log_axes_plainly(figure)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def _label_log_axes_plainly(figure: Figure) -> None:
+    """Their usual labels are TeX, which this style would leave as text."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
+            axis.set_major_formatter("{x:g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatterSciNotation):
+            axis.set_minor_formatter(LogFormatter())

@@ -8,11 +8,11 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
-from qkernel.engines.density import _NOT_MEASURED, _ZERO_STATE, _noisy_gates, _transposed
+from qkernel.engines.density import NOT_MEASURED, ZERO_STATE, noisy_gates, transposed
 from qkernel.engines.fusion import Block, fixed_block, fuse, phase_block
 from qkernel.engines.gates import CX, Elementary, Phase
 from qkernel.engines.mps.chain import Chain, lay_out, site_orders
-from qkernel.engines.statevector import _gates, _without_fixed_tail
+from qkernel.engines.statevector import gates_on, without_fixed_tail
 from qkernel.feature_maps.base import active_qubits, natural_parameters
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
@@ -30,8 +30,8 @@ def state_chain(
     `for_overlaps` leaves out the fixed gates at the end, which cancel in every overlap.
     """
     qubits = active_qubits(circuit)
-    gates = _with_parity_phases(_gates(circuit, qubits))
-    blocks = fuse(map(_as_block, _without_fixed_tail(gates) if for_overlaps else gates), levels=2)
+    gates = _with_parity_phases(gates_on(circuit, qubits))
+    blocks = fuse(map(_as_block, without_fixed_tail(gates) if for_overlaps else gates), levels=2)
     start = np.tile([1 + 0j, 0], (len(qubits), 1))
     chains = _narrowest([(blocks, start)], natural_parameters(circuit), max_bond)
     return chains[0] if chains else None
@@ -41,12 +41,12 @@ def noisy_chains(halves: Halves, source: NoiseSource, max_bond: int | None = Non
     """ρ(x) and E(y) on `halves.qubits`, in the Pauli basis; none if a bond would pass the limit."""
     qubits, measured = halves.qubits, set(halves.measured)
     forward, backward = (
-        list(_noisy_gates(half, qubits, source.gate_noise))
+        list(noisy_gates(half, qubits, source.gate_noise))
         for half in (halves.forward, halves.backward)
     )
-    readouts = [source.zero_effect(q) if q in measured else _NOT_MEASURED for q in qubits]
-    states = fuse(forward, levels=4), np.tile(_ZERO_STATE, (len(qubits), 1))
-    effects = fuse(map(_transposed, reversed(backward)), levels=4), np.array(readouts)
+    readouts = [source.zero_effect(q) if q in measured else NOT_MEASURED for q in qubits]
+    states = fuse(forward, levels=4), np.tile(ZERO_STATE, (len(qubits), 1))
+    effects = fuse(map(transposed, reversed(backward)), levels=4), np.array(readouts)
     return _narrowest([states, effects], halves.parameters, max_bond)
 
 

@@ -10,7 +10,7 @@ from qkernel.engines.gram import even_spans
 from qkernel.engines.jit import compiled
 from qkernel.engines.mps.chain import Chain, Shrink, Step, as_waves
 from qkernel.engines.resources import run_tasks, single_threaded_blas, threads_worth_starting
-from qkernel.noise.channels import _PAULIS
+from qkernel.noise.channels import PAULIS
 
 _BYTES_PER_BATCH, _WORK_PER_BATCH = 2**24, 10**9
 # A batch of fewer rows spends its time in Python, which threads cannot share.
@@ -210,7 +210,7 @@ def _pure_paulis(sites: Sites) -> list[np.ndarray]:
         opened = (before @ _wide(site)).reshape(-1, 2 * site.shape[1], site.shape[3])
         closed = (opened @ rest).reshape(-1, *site.shape[1:])
         density = np.einsum("nasb,natb->nst", closed, site.conj())
-        paulis.append(np.einsum("nst,pts->np", density, _PAULIS).real)
+        paulis.append(np.einsum("nst,pts->np", density, PAULIS).real)
         before = _tall(site).conj().mT @ opened
     return paulis
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from qkernel.reporting.study import Plot
 from qkernel.reporting.style import PALETTE, render_png
 from qkernel.studies.bbbp.protocol import ABLATION
-from qkernel.studies.compare.plots import bandwidth_plot, plain_log_labels, roc_plot, scores_plot
+from qkernel.studies.compare.plots import bandwidth_plot, roc_plot, scores_plot
 from qkernel.studies.compare.scoring import Contest
 
 
@@ -40,7 +40,6 @@ def _sweep(sweep: dict[str, Any], figure: Figure) -> None:
     variance.semilogy(rates, [v["variance"] for v in levels], "o-", c=PALETTE[1], label="Sampled")
     floor = f"Shot-noise floor, {sweep['shots']} shots"
     variance.plot(rates, [level["shot_variance"] for level in levels], label=floor, **dashed)
-    plain_log_labels(variance)
     variance.set_ylabel("Variance of off-diagonal entries")
     for axes in (accuracy, variance):
         axes.set_xlabel("One-qubit error rate (ten times that on CX)")

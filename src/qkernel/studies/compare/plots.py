@@ -7,9 +7,8 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 from sklearn.metrics import roc_curve
 
 from qkernel.models.tasks import Task
@@ -109,12 +108,6 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
     return {"bandwidth.png": Plot(caption, render_png(draw, (7.5, 4)))} if curves else {}
 
 
-def plain_log_labels(axes: Axes) -> None:
-    """The usual labels of a logarithmic axis are TeX, which our style leaves as text."""
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(LogFormatter())
-
-
 def _gram(comparison: Comparison, figure: Figure) -> None:
     matrix, spectrum = figure.subplots(1, 2)
     image = matrix.imshow(comparison.gram, vmin=0, interpolation="nearest")
@@ -134,7 +127,6 @@ def _gram(comparison: Comparison, figure: Figure) -> None:
         values = values[values > 1e-9]
         spectrum.semilogy(np.arange(len(values)) + 1, values, ".-", color=colour, label=label)
     spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
-    plain_log_labels(spectrum)
     spectrum.legend()
 
 

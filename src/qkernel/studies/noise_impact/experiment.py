@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -18,10 +18,14 @@ from qkernel.datasets.splits import Split
 from qkernel.devices.device import Device
 from qkernel.engines.resources import require_matrices
 from qkernel.feature_maps import FeatureMap, ZZMap
+from qkernel.feature_maps.base import describe_map
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import verify_kernel
-from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.kinds import make_kernel
 from qkernel.kernels.measured import DryRun
+from qkernel.kernels.mitigation.settings import MitigationLike
 from qkernel.kernels.psd import repair_psd
+from qkernel.models.nystrom import choose_landmarks
 from qkernel.models.tuning import best_C, search, stratified_folds
 from qkernel.noise.resolve import Noise
 from qkernel.reporting.folders import OutputFolders
@@ -29,6 +33,7 @@ from qkernel.reporting.manifest import Manifest
 from qkernel.reporting.store import Part, existing_manifest, store_parts
 from qkernel.storage import Content
 from qkernel.studies.noise_impact.analysis import write_analysis
+from qkernel.studies.noise_impact.matrices import Matrices, Rows
 from qkernel.studies.noise_impact.results import SIMULATED_MODES, STUDY, boundary_grid
 
 _log = logging.getLogger(__name__)
@@ -44,6 +49,12 @@ class Settings:
     """How to run the study. The bandwidth is the same with and without noise."""
 
     feature_map: FeatureMap = field(default_factory=ZZMap)
+    kernel: str = "fidelity"
+    """Or "projected"."""
+    landmarks: int | None = None
+    """Evaluate against only so many training rows, and use the Nyström matrices."""
+    simulator: Mapping[str, Any] = field(default_factory=dict)
+    """The kernel's `engine`, `max_bond` and `max_memory`. The engine is that of the last mode."""
     scale: bool = True
     """Standardise on the training rows, and read an unset bandwidth as "auto" instead of 1."""
     bandwidth: float | Literal["auto"] | None = None
@@ -54,6 +65,7 @@ class Settings:
     device: Device | None = None
     """Adds the mode "hardware" or, if it is not known to be a QPU, "device"."""
     shots: int | None = 1024
+    mitigation: MitigationLike | None = None
     psd_project: bool = False
     psd_epsilon: float = 1e-10
     seed: int = 42
@@ -64,25 +76,26 @@ def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) 
     kernels = _checked_kernels(split, settings)
     existing_manifest(folders)  # an unreadable one stops the run before the work
     scaler, encode = _scaling(split, settings)
-    train, test = encode(split.X_train), encode(split.X_test)
-    bandwidth = _bandwidth(train, split.y_train, settings)
+    rows = _rows(split, encode, settings)
+    bandwidth = _bandwidth(rows.train, split.y_train, settings)
     if settings.device is not None:
         mode = "hardware" if settings.device.is_hardware else "device"
-        kernels[mode] = measured = _device_kernel(settings, bandwidth)
-        measured.dry_run(test, train, with_gram=True).cost.require_within_budget()
+        kernels[mode] = measured = _kernel(mode, settings).set_params(bandwidth=bandwidth)
+        measured.dry_run(*rows.evaluated, with_gram=True).cost.require_within_budget()
     with folders.locked():
         parts = {"baseline": _baseline(split, scaler, settings.tune)}
         for mode, kernel in kernels.items():
-            _log.info("computing the %s kernel on %d training rows", mode, len(train))
-            kernel.set_params(bandwidth=bandwidth)
-            if kernel.device is not None:
-                kernel.prefetch(test, train, with_gram=True)
-            parts[mode] = _quantum(mode, kernel, split, encode, settings)
+            _log.info("computing the %s kernel on %d training rows", mode, len(rows.train))
+            matrices = rows.matrices(kernel.set_params(bandwidth=bandwidth))
+            parts[mode] = _quantum(mode, matrices, split, encode, settings)
+            del matrices  # before the next ones are made
         shared = {
             "dataset": dataset,
             "features": split.feature_names,
             "classes": split.class_names,
-            "feature_map": _describe(settings.feature_map, len(split.feature_names)),
+            "feature_map": describe_map(settings.feature_map, len(split.feature_names)),
+            "kernel": settings.kernel,
+            "landmarks": None if rows.landmarks is None else rows.landmarks.tolist(),
             "scaled": encode is not np.asarray,
             "bandwidth": bandwidth,
             "tuned": settings.tune,
@@ -94,10 +107,16 @@ def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) 
 
 def dry_run(split: Split, settings: Settings) -> DryRun:
     """What `run` would cost on the device. Nothing is sent or written."""
-    _, encode = _scaling(split, settings)
-    train, test = encode(split.X_train), encode(split.X_test)
-    kernel = _device_kernel(settings, _bandwidth(train, split.y_train, settings))
-    return kernel.dry_run(test, train, with_gram=True)
+    rows = _rows(split, _scaling(split, settings)[1], settings)
+    bandwidth = _bandwidth(rows.train, split.y_train, settings)
+    kernel = _kernel("device", settings).set_params(bandwidth=bandwidth)
+    return kernel.dry_run(*rows.evaluated, with_gram=True)
+
+
+def _rows(split: Split, encode: Encoder, settings: Settings) -> Rows:
+    count, n_train = settings.landmarks, len(split.X_train)
+    landmarks = None if count is None else choose_landmarks(n_train, count, settings.seed)
+    return Rows(encode(split.X_train), encode(split.X_test), landmarks)
 
 
 def _scaling(split: Split, settings: Settings) -> tuple[StandardScaler, Encoder]:
@@ -107,34 +126,31 @@ def _scaling(split: Split, settings: Settings) -> tuple[StandardScaler, Encoder]
     return scaler, scaler.transform if is_scaled else np.asarray
 
 
-def _device_kernel(settings: Settings, bandwidth: float) -> FidelityKernel:
-    return FidelityKernel(
-        settings.feature_map,
-        bandwidth=bandwidth,
-        device=settings.device,
-        shots=settings.shots,
-        random_state=settings.seed,
-    )
+def _kernel(mode: str, settings: Settings) -> QuantumKernel:
+    options = dict(settings.simulator) if mode in SIMULATED_MODES else {}
+    if mode not in settings.modes[-1:]:
+        options.pop("engine", None)
+    if mode != "ideal":
+        options |= {"noise": settings.noise} if mode == "noisy" else {"device": settings.device}
+        options |= {"shots": settings.shots}
+        options |= {"mitigation": settings.mitigation} if settings.mitigation else {}
+    kernel = make_kernel(settings.kernel, **options)
+    return kernel.set_params(feature_map=settings.feature_map, random_state=settings.seed)
 
 
-def _checked_kernels(split: Split, settings: Settings) -> dict[str, FidelityKernel]:
+def _checked_kernels(split: Split, settings: Settings) -> dict[str, QuantumKernel]:
     """Find every mistake that can be found before the work starts."""
     check_number("psd_epsilon", settings.psd_epsilon, low=0)
     require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
-    kernels = {}
-    for mode in settings.modes:
-        kernels[mode] = FidelityKernel(settings.feature_map, random_state=settings.seed)
-        if check_choice("mode", mode, SIMULATED_MODES) == "noisy":
-            kernels[mode].set_params(noise=settings.noise, shots=settings.shots)
-        kernels[mode].fit(split.X_train)
-    return kernels
+    modes = [check_choice("mode", mode, SIMULATED_MODES) for mode in settings.modes]
+    return {mode: _kernel(mode, settings).fit(split.X_train) for mode in modes}
 
 
 def _bandwidth(X: np.ndarray, y: np.ndarray, settings: Settings) -> float:
     wanted = settings.bandwidth
     if wanted is None and settings.scale:
         wanted = "auto"
-    kernel = FidelityKernel(settings.feature_map, bandwidth=wanted).fit(X)
+    kernel = _kernel("ideal", settings).set_params(bandwidth=wanted).fit(X)
     if not settings.tune or wanted not in (None, "auto") or settings.feature_map.normalises_rows:
         return kernel.bandwidth_
     _log.info("tuning the bandwidth")
@@ -170,12 +186,16 @@ def _baseline(split: Split, scaler: StandardScaler, tune: bool) -> Part:
 
 
 def _quantum(
-    mode: str, kernel: FidelityKernel, split: Split, encode: Encoder, settings: Settings
+    mode: str, matrices: Matrices, split: Split, encode: Encoder, settings: Settings
 ) -> Part:
-    rows = encode(split.X_train)
-    estimate, on_test = kernel.estimate(rows), kernel.estimate(encode(split.X_test), rows)
-    train, test = estimate.values, on_test.values
+    estimate, on_test, train, test = matrices.gram, matrices.block, matrices.train, matrices.test
     files: dict[str, Content] = {}
+    for name, evaluated in [("train", estimate), ("test", on_test)]:
+        if settings.landmarks:
+            files[f"{name}_kernel_{mode}_evaluated.npy"] = evaluated.values
+        if "mitigation" in evaluated.provenance:
+            files[f"{name}_kernel_{mode}_unmitigated.npy"] = evaluated.raw_values
+            files[f"{name}_kernel_{mode}_stderr.npy"] = evaluated.stderr
     check = verify_kernel(train)
     repair = repair_psd(train, settings.psd_epsilon) if settings.psd_project else None
     if repair:
@@ -184,6 +204,7 @@ def _quantum(
     C = best_C(train, split.y_train, _CS)[0] if settings.tune else 1.0
     model = SVC(kernel="precomputed", C=C).fit(train, split.y_train)
     own_settings = {"noise": estimate.provenance["noise"], "shots": estimate.shots, "C": C}
+    own_settings["mitigation"] = estimate.provenance.get("mitigation")
     metrics = {
         **_metrics(split, model.predict(train), model.predict(test)),
         **estimate.provenance,
@@ -198,13 +219,13 @@ def _quantum(
     }
     job_ids = []
     if on_test.measurement is not None:  # a boundary would take 10,000 circuits a training row
-        metrics["test_block"] = on_test.measurement.describe()
+        metrics["test_block"] = on_test.measurement.describe(*on_test.further)
         own_settings["backend"] = metrics["backend"]
         job_ids = metrics["job_ids"] + metrics["test_block"]["job_ids"]
         files[f"train_counts_{mode}.json"] = estimate.counts_record()
         files[f"test_counts_{mode}.json"] = on_test.counts_record()
     elif (points := boundary_grid(split.X_train, split.X_test)) is not None:
-        block = kernel(encode(points), rows)
+        block = matrices.against_training(encode(points))
         files[f"boundary_{mode}.npy"] = model.predict(repair.carry_over(block) if repair else block)
     own_settings["psd_epsilon"] = settings.psd_epsilon if repair else None
     return Part(own_settings, files, job_ids)
@@ -226,12 +247,3 @@ def _metrics(split: Split, on_train: np.ndarray, on_test: np.ndarray) -> dict[st
         "n_test": n_test,
         "test_predictions": on_test.tolist(),
     }
-
-
-def _describe(feature_map: FeatureMap, n_features: int) -> dict[str, Any]:
-    options = {
-        k: v for k, v in feature_map.get_params().items() if isinstance(v, str | int | float)
-    }
-    # The hash tells apart maps that differ in a way that these options do not show.
-    circuit = feature_map.circuit_hash(n_features)
-    return {"name": type(feature_map).__name__, "options": options, "circuit_hash": circuit}

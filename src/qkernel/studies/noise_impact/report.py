@@ -73,13 +73,14 @@ def describe_map(feature_map: dict[str, Any]) -> str:
 
 def _setup_rows(analysis: dict[str, Any]) -> Rows:
     settings, models = analysis["settings"], analysis["models"]
-    rbf = models["rbf"]
+    rbf, marks = models["rbf"], settings["landmarks"]
     rows = [
         ["Setting", "Value"],
         ["Data", f"{settings['dataset']}: {rbf['n_train']} training and {rbf['n_test']} test rows"],
         ["Features", ", ".join(settings["features"])],
         ["Classes", ", ".join(settings["classes"])],
         ["Scaling", "standardised on the training rows" if settings["scaled"] else "none"],
+        ["Kernel", settings["kernel"] + (f", from {len(marks)} landmarks" if marks else "")],
         ["Feature map", describe_map(settings["feature_map"])],
         ["Bandwidth", f"{settings['bandwidth']:.3g} (RBF: gamma {rbf['gamma']:.3g})"],
         ["C", ", ".join(f"{TITLES[name]}: {metrics['C']:g}" for name, metrics in models.items())],
@@ -90,14 +91,15 @@ def _setup_rows(analysis: dict[str, Any]) -> Rows:
         metrics = models[mode]
         shots = f"{metrics['shots']} shots" if metrics["shots"] else "exact probabilities"
         circuit = f"{metrics['qubits']} qubits, {metrics['two_qubit_gates']} two-qubit gates"
-        rows.append([TITLES[mode], f"{origin(mode, metrics)}. Each entry: {circuit}, {shots}"])
+        rows.append([TITLES[mode], f"{origin(mode, metrics)}. Each circuit: {circuit}, {shots}"])
     return rows
 
 
 def origin(mode: str, metrics: dict[str, Any]) -> str:
+    mitigation = f"Mitigated by {metrics['mitigation']}. " if metrics["mitigation"] else ""
     if mode in MEASURED_MODES:
-        return describe_run(metrics, metrics["test_block"])
-    return f"Simulated with {describe_noise(metrics['noise'])}"
+        return mitigation + describe_run(metrics, metrics["test_block"])
+    return f"{mitigation}Simulated with {describe_noise(metrics['noise'])}"
 
 
 def impacts(analysis: dict[str, Any]) -> dict[str, Any]:

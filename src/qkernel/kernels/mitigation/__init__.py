@@ -1,0 +1,1 @@
+"""Error mitigation from what a device's user has: its calibration, and measurements."""

@@ -1,0 +1,85 @@
+"""Zero-noise extrapolation: amplify the gates' noise, and follow its effect back to none."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from math import pi
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Instruction
+from qiskit.circuit.library import RZGate
+
+from qkernel.noise.halves import Halves
+from qkernel.noise.source import NoiseSource
+
+_SIGNIFICANT = 2  # standard errors
+_ROUNDING = 1e-12
+_FURTHEST_OUTSIDE = 0.25
+
+
+def folded(halves: Halves, source: NoiseSource, fold: int) -> Halves:
+    """Each noisy gate G becomes G·G†·G…, `fold` gates in all. Nothing is optimised afterwards."""
+    is_noisy = cache(lambda *gate: source.gate_noise(*gate) is not None)
+
+    def fold_half(half: QuantumCircuit) -> QuantumCircuit:
+        result = half.copy_empty_like()
+        for item in half.data:
+            result.append(item)
+            qubits = tuple(half.find_bit(qubit).index for qubit in item.qubits)
+            if fold > 1 and not item.is_directive() and is_noisy(item.name, qubits):
+                for gate in [*_native_inverse(item.operation), item.operation] * (fold // 2):
+                    result.append(gate, item.qubits)
+        return result
+
+    return replace(halves, forward=fold_half(halves.forward), backward=fold_half(halves.backward))
+
+
+def _native_inverse(gate: Instruction) -> Iterator[Instruction]:
+    if gate.name == "sx":
+        yield from (RZGate(pi), gate, RZGate(pi))
+    elif (inverse := gate.inverse()).name == gate.name:
+        yield inverse
+    else:
+        raise ValueError(f"zne cannot fold the noisy gate {gate.name!r}; use 'rescale' instead")
+
+
+def extrapolate(
+    folds: Sequence[int], values: np.ndarray, variances: np.ndarray, kind: str, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The value at fold 0 and its variance, from arrays whose first axis is the fold.
+
+    Args:
+        floor: What noise alone reads, towards which an exponential decays.
+    """
+    degree = len(folds) - 1 if kind == "richardson" else 1
+    weights = np.linalg.pinv(np.vander(folds, degree + 1))[-1]
+    value, variance = np.tensordot(weights, values, 1), np.tensordot(weights**2, variances, 1)
+    if kind != "exponential":
+        return value, variance
+    signal, spread, is_valid = _exponential(folds, values - floor, variances)
+    is_valid &= np.abs(floor + signal - 0.5) < 0.5 + _FURTHEST_OUTSIDE
+    return np.where(is_valid, floor + signal, value), np.where(is_valid, spread, variance)
+
+
+def _exponential(
+    folds: Sequence[int], signals: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A straight line through the logarithms, each weighted by its signal squared.
+
+    A fold counts while the signal keeps its sign and stands clear of the shot noise. The fit is
+    valid if two do, and it decays.
+    """
+    sign = np.sign(signals[0])
+    sizes = sign * signals
+    counts = np.logical_and.accumulate(sizes > _SIGNIFICANT * np.sqrt(variances) + _ROUNDING)
+    sizes = np.where(counts, sizes, 1)
+    x = np.reshape(folds, (-1, *[1] * sign.ndim))
+    with np.errstate(all="ignore"):  # where it is not valid
+        weights = counts * sizes**2 / (counts * sizes**2).sum(axis=0)
+        centre = (weights * x).sum(axis=0)
+        to_slope = weights * (x - centre) / (weights * (x - centre) ** 2).sum(axis=0)
+        to_start, logarithms = weights - centre * to_slope, np.log(sizes)
+        start = np.exp((to_start * logarithms).sum(axis=0))
+        variance = start**2 * ((to_start / sizes) ** 2 * variances).sum(axis=0)
+        return sign * start, variance, counts[1] & ((to_slope * logarithms).sum(axis=0) < 0)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from oracles import assert_close, random_circuit, random_rows
+from qiskit.quantum_info import Statevector, partial_trace
+from qiskit_aer.noise import NoiseModel, ReadoutError
+from sklearn.datasets import load_iris
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from qkernel import AmplitudeMap, AngleMap, Device, ProjectedKernel, QuantumSVC, ZZMap
+
+X = random_rows(6, 3)
+
+
+def reduced_states(circuit, rows):
+    qubits = set(range(circuit.num_qubits))
+    states = [Statevector(circuit.assign_parameters(row)) for row in rows]
+    return np.array([[partial_trace(s, sorted(qubits - {q})).data for q in qubits] for s in states])
+
+
+@pytest.mark.parametrize("engine", ["statevector", "mps"])
+@pytest.mark.parametrize("seed", range(4))
+def test_equals_the_definition_on_qiskits_reduced_states(engine, seed):
+    circuit = random_circuit(4, 15, seed, ["cx", "h", "ry", "rz", "s", "rzz", "swap"])
+    circuit.h(range(4))
+    circuit.cx(3, 0)
+    states = reduced_states(circuit, X)
+    expected = np.exp(-0.6 * (np.abs(states[:, None] - states) ** 2).sum(axis=(2, 3, 4)))
+    kernel = ProjectedKernel(circuit, gamma=0.3, engine=engine)
+    assert_close(kernel(X), expected)
+    assert_close(kernel(X[:2], X), expected[:2])
+
+
+def test_a_hundred_qubits_and_amplitudes():
+    rows = random_rows(3, 100)
+    expected = np.stack([np.sin(rows), 0 * rows, np.cos(rows)], axis=-1)
+    assert_close(ProjectedKernel(AngleMap("y")).expectations(rows), expected)
+    assert_close(ProjectedKernel(AngleMap("y"), shots=10**6).expectations(rows), expected, 0.006)
+    assert_close(ProjectedKernel(AmplitudeMap()).expectations([[3, -4]]), [[[-0.96, 0, -0.28]]])
+
+
+def test_readout_error_shifts_and_shrinks_every_axis():
+    model = NoiseModel()
+    model.add_all_qubit_readout_error(ReadoutError([[0.9, 0.1], [0.3, 0.7]]))
+    assert_close(
+        ProjectedKernel(noise=model).expectations(X), 0.2 + 0.6 * ProjectedKernel().expectations(X)
+    )
+
+
+def test_a_device_takes_three_circuits_a_row_and_agrees_with_the_simulation():
+    kernel = ProjectedKernel(device=Device("fake_manila"), shots=4000, random_state=0)
+    assert kernel.dry_run(X[:2], X[2:], with_gram=True).cost.circuits == 18
+    expected = ProjectedKernel(noise="fake_manila").expectations(X)
+    assert_close(kernel.expectations(X), expected, 4 / np.sqrt(4000))
+    assert kernel.dry_run(X[:2], X[2:]).cost.circuits == 0
+    assert len(kernel.estimate(X).counts_record()["entries"]) == 18
+
+
+def test_sampled_blocks_belong_to_one_psd_kernel():
+    kernel = ProjectedKernel(noise="brisbane", shots=20, random_state=1)
+    gram = kernel(X)
+    assert np.linalg.eigvalsh(gram).min() > -1e-12
+    assert_close(kernel(X[:2], X[1:]), gram[:2, 1:])
+
+
+def test_standard_errors_are_the_spread_of_repeated_runs():
+    runs = [
+        ProjectedKernel(AngleMap(), shots=2000, random_state=s).estimate(X[:3]) for s in range(300)
+    ]
+    spread = np.std([run.values for run in runs], axis=0)
+    np.testing.assert_allclose(np.mean([run.stderr for run in runs], axis=0), spread, 0.15, 1e-9)
+
+
+def test_it_classifies_out_of_the_box():
+    model = QuantumSVC(ProjectedKernel(ZZMap(entanglement="linear")))
+    assert cross_val_score(model, *load_iris(return_X_y=True)).mean() > 0.9
+
+
+@parametrize_with_checks([ProjectedKernel(AngleMap())])
+def test_estimator_checks(estimator, check):
+    check(estimator)
