@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from oracles import assert_close
+from sklearn.preprocessing import StandardScaler
 
 from qkernel import ProjectedKernel
 
@@ -45,7 +46,9 @@ def test_kernel_stores_the_counts_of_every_circuit(qke):
 
 def test_run_with_the_projected_kernel_or_landmarks(qke):
     projected = qke("run --dataset iris --kernel projected --json").json
-    assert projected["models"]["noisy"]["test_accuracy"] > 0.8
+    rows = StandardScaler().fit_transform(np.load("results/split.npz")["X_train"])
+    expected = ProjectedKernel(bandwidth="auto").fit_transform(rows)
+    assert_close(np.load("results/train_kernel_ideal.npy"), expected)
     assert projected["models"]["noisy"]["raw_kernel"]["positive_semidefinite"]
 
     qke("run --mode ideal --output-tag whole")

@@ -112,6 +112,7 @@ def exact_chain(
         return list(filter(None, [state_chain(circuit, max_bond, for_overlaps=for_overlaps)]))
 
     n_qubits, engine = len(active_qubits(circuit)), _resolved(engine, max_bond, is_noisy=False)
+    engine = engine if n_qubits else "statevector"  # a chain needs a site
     if chains := _chosen_chains(lay_out, circuit, n_qubits, engine, False, paired=for_overlaps):
         return chains[0]
     _require_memory(engine, n_qubits, is_noisy=False)
