@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from pytest_socket import SocketConnectBlockedError
 
+import qkernel
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -33,6 +35,23 @@ def test_command_examples_run(page, qke):
     for command in commands(page):
         finished = qke(command)
         assert finished.status == 0, finished.err
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_every_public_name_imports_and_is_in_the_reference():
+    reference = (ROOT / "docs/api.md").read_text()
+    for name in qkernel.__all__:
+        assert getattr(qkernel, name).__doc__
+        assert f"`{name}" in reference
 
 
 def test_noise_impact_experiment(capsys):

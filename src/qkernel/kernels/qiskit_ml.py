@@ -4,16 +4,16 @@ import numpy as np
 from qiskit_machine_learning.kernels import BaseKernel
 
 from qkernel.feature_maps import as_feature_map
-from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.kernels.base import QuantumKernel
 
 
 class QiskitKernel(BaseKernel):
-    """A `FidelityKernel` for `QSVC`, `QSVR` and the like: `QSVC(quantum_kernel=QiskitKernel(k))`.
+    """A kernel for `QSVC`, `QSVR` and the like: `QSVC(quantum_kernel=QiskitKernel(k))`.
 
     Nothing is scaled or repaired. Fit an `"auto"` kernel before wrapping it.
     """
 
-    def __init__(self, kernel: FidelityKernel) -> None:
+    def __init__(self, kernel: QuantumKernel) -> None:
         # The base class wants a circuit, but our maps have no width until they see data.
         self.kernel = kernel
         self._enforce_psd = False

@@ -6,7 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, LogFormatterSciNotation
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullLocator
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000"]
@@ -34,6 +34,7 @@ def _label_log_axes_plainly(figure: Figure) -> None:
     """Their usual labels are TeX, which this style would leave as text."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 3) if high < 500 * low else (1,)))
             axis.set_major_formatter("{x:g}")
-        if isinstance(axis.get_minor_formatter(), LogFormatterSciNotation):
-            axis.set_minor_formatter(LogFormatter())
+            axis.set_minor_locator(NullLocator())

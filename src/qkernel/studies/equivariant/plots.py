@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from qkernel.equivariant.estimates import INACTIVE
 from qkernel.reporting.style import PALETTE
@@ -35,17 +35,6 @@ def _legend(figure: Figure, table: pd.DataFrame) -> None:
     figure.legend(keys, list(styles), loc="outside upper center", ncols=6)
 
 
-def _logarithmic(axes: Axes, which: str = "xy") -> None:
-    """With plain numbers, since the plot style turns mathtext off."""
-    for name in which:
-        axes.set(**{f"{name}scale": "log"})
-        axis = axes.xaxis if name == "x" else axes.yaxis
-        low, high = axis.get_view_interval()
-        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 500 * low else (1,)))
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_locator(NullLocator())
-
-
 def _curves(
     axes: Axes, table: pd.DataFrame, x: Any, y: Any, rows: Any = None, **options: Any
 ) -> None:
@@ -68,7 +57,7 @@ def _against_noise(axes: Axes, table: pd.DataFrame) -> None:
         )
     axes.set(xlabel="γL", ylabel="D_M")
     if logarithmic:
-        _logarithmic(axes)
+        axes.set(xscale="log", yscale="log")
 
 
 def _against_prediction(
@@ -79,7 +68,7 @@ def _against_prediction(
     span = [rows.predicted.min(), rows.predicted.max()]
     axes.plot(span, span, color="black", linewidth=0.8, zorder=1)
     axes.set(title=title, xlabel=label, ylabel="D_M")
-    _logarithmic(axes)
+    axes.set(xscale="log", yscale="log")
 
 
 def _against_generator(axes: Axes, table: pd.DataFrame) -> None:
@@ -146,8 +135,8 @@ def weak_noise(table: pd.DataFrame, figure: Figure) -> None:
         _curves(axes, table, table.noise_depth, measured, linestyle="")
         _curves(axes, table, table.noise_depth, predicted, marker="")
         axes.set(xlabel="γL", ylabel=label)
-    _logarithmic(losses)
-    _logarithmic(alignments, "x")
+    losses.set(xscale="log", yscale="log")
+    alignments.set(xscale="log")
     _legend(figure, table)
 
 
@@ -158,7 +147,7 @@ def ranking(models: pd.DataFrame, figure: Figure) -> None:
     axes.bar_label(bars, [f"R² = {r2:.4f}" for r2 in models.r2], padding=3)
     axes.set(xlabel="1 − R² (shorter is better)", xlim=((1 - models.r2.max()) / 3, 6))
     axes.invert_yaxis()
-    _logarithmic(axes, "x")
+    axes.set(xscale="log")
 
 
 def structured_noise(table: pd.DataFrame, control: pd.DataFrame, figure: Figure) -> None:
@@ -190,7 +179,7 @@ def sizes(table: pd.DataFrame, figure: Figure) -> None:
     for channel, rows in strongest.groupby("channel"):
         widths.plot(rows.n_qubits, rows.degradation, linewidth=1, **styles[channel])
     widths.set(title=f"γL = {table.noise_depth.max()}", xlabel="Qubits", ylabel="D_M")
-    _logarithmic(widths)
+    widths.set(xscale="log", yscale="log")
     widths.set_xticks(table.n_qubits.unique())
     _against_generator(predictions, table)
     _legend(figure, table)
