@@ -4,14 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from molecule_tables import made_up_molecules
+from sklearn.datasets import load_breast_cancer
 
 from qkernel.cli import main
 
 BATCHES = Path(__file__).parents[2] / "data/batches.csv"
-QUICK = "--folds 3 --feature-map z"
+QUICK = "--folds 3 --feature-map z --kernel fidelity"
 
 
 @pytest.fixture(scope="module")
@@ -114,18 +116,87 @@ def test_groups_pca_and_noise_with_three_classes(qke):
     assert (summary["chosen"]["qubits"], summary["settings"]["noise"]["name"]) == (2, "brisbane")
 
 
+def test_a_regression_from_table_to_prediction_in_a_new_process(qke):
+    table = pd.read_csv(BATCHES).assign(lot=[f"L{i // 6}" for i in range(120)])
+    table["gain"] = 1000 + 50 * np.sin(table["temperature"] / 8) + 20 * table["pressure"]
+    table.to_csv("gains.csv", sep=";", decimal=",", index=False)
+    summary = qke(
+        "compare gains.csv --target gain --drop outcome --group lot --task regression --folds 3 "
+        "--feature-map reuploading --reps 1 --train-kernel --landmarks 40 --kernel fidelity --json"
+    ).json
+    assert (
+        summary["models"]["quantum"]["r2"]["mean"] > 0.9 > summary["models"]["ridge"]["r2"]["mean"]
+    )
+    assert summary["difference"]["metric"] == "r2"
+    plots = {path.name for path in Path("plots/compare").iterdir()}
+    assert plots == {"scores.png", "predicted.png", "gram.png", "bandwidth.png"}
+
+    Path("new.csv").write_text(BATCHES.read_text() + ",1,1,pass\n")
+    here = qke("predict results new.csv --json").json
+    command = [sys.executable, "-m", "qkernel", "predict", "--json", "results", "new.csv"]
+    assert json.loads(subprocess.check_output(command)) == here
+    *predicted, missing = pd.read_csv("predictions.csv")["prediction"]
+    assert np.isnan(missing)
+    assert np.std(predicted - table["gain"]) < 0.25 * table["gain"].std()
+
+
+def test_a_regression_on_molecules(qke):
+    table = made_up_molecules()
+    table.assign(size=table["smiles"].str.count("[Cc]")).to_csv("molecules.csv", index=False)
+    line = f"compare molecules.csv --target size --smiles smiles --task regression --json {QUICK}"
+    summary = qke(line).json
+    assert summary["splits"]["by_scaffold"]
+    assert summary["models"]["tanimoto"]["title"] == "Morgan/Tanimoto SVR"
+    Path("new.csv").write_text(f"smiles\n{table['smiles'][0]}\nC1\n")
+    rows = qke("predict results new.csv --json").json["rows"]
+    expected = pytest.approx(table["smiles"].str.count("[Cc]")[0], abs=1)
+    assert [row["prediction"] for row in rows] == [expected, None]
+
+
+def test_a_wide_table_runs_with_the_maps_that_can(qke):
+    cancer = load_breast_cancer(as_frame=True).frame[::5]
+    cancer.to_csv("wide.csv", index=False)
+    summary = qke("compare wide.csv --target target --folds 2 --reps 1 --json").json
+    assert {"z", "zz_linear", "projected"} < summary["models"].keys()
+    assert list(summary["left_out"]) == ["ZZ map, full"]
+    assert (summary["chosen"]["qubits"], summary["chosen"]["engine"]) == (30, "mps")
+    assert summary["models"]["quantum"]["balanced_accuracy"]["mean"] > 0.85
+    assert "Left out: ZZ map, full: 30 features" in Path("results/compare/report.md").read_text()
+
+
+def test_a_cluster_gives_the_local_result(results, qke):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    options |= {"protocol": "tcp://", "scheduler_port": 0}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        line = f"compare {results.parents[1]}/table.csv --target outcome {QUICK} --json"
+        summary = qke(line, "--scheduler", cluster.scheduler_address).json
+        assert cluster.workers[0].state.executed_count > 0
+    assert summary["models"] == json.loads((results / "summary.json").read_text())["models"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--dataset breast_cancer", "--pca"),
-        ("--dataset wine --noise brisbane", "--pca"),
+        ("--dataset breast_cancer --feature-map zz", "--pca"),
+        ("--dataset breast_cancer --engine statevector", "--pca"),
+        ("--dataset wine --noise brisbane --kernel projected", "--pca"),
+        ("--dataset diabetes", "--task regression"),
+        ("--dataset iris --task regression", "numeric target"),
+        (f"{BATCHES} --target outcome --task regression", "row 2, column 'outcome'"),
+        ("--dataset iris --mitigation rescale", "mitigation needs noise"),
+        ("--dataset iris --noise brisbane --mitigation magic", "mitigation must be one of"),
+        ("--dataset iris --noise brisbane --mitigation zne --kernel projected", "no mitigation"),
+        ("--dataset iris --noise brisbane --engine aer", "pair by pair"),
+        ("--dataset iris --landmarks 1", "landmarks must be"),
         ("--dataset iris --pca 5", "pca must be at most 4"),
         ("--dataset iris --folds 1", "folds must be"),
         ("--dataset iris --reps 0", "reps must be"),
         ("--dataset iris --group a", "--group applies to a FILE"),
         (f"{BATCHES}", "needs --target"),
         (f"{BATCHES} --target outcome --group lot", "no column 'lot'"),
-        (f"{BATCHES} --target minutes --drop outcome", "at least 3 rows"),
+        (f"{BATCHES} --target minutes --drop outcome", "--task regression"),
+        (f"{BATCHES} --target minutes --drop outcome --task classification", "at least 3 rows"),
         (f"{BATCHES} --target outcome --group minutes --features minutes", "also be a feature"),
     ],
 )

@@ -16,6 +16,12 @@ X = np.random.default_rng(0).normal(size=(30, 3))
 QUANTUM, RBF = FidelityKernel(bandwidth=0.2)(X), rbf_kernel(X)
 
 
+def test_alignment_with_a_continuous_target_is_a_squared_correlation():
+    x, y = np.random.default_rng(0).normal(5, 1, (2, 30))
+    found = target_alignment(np.outer(x, x), x + y, continuous=True)
+    assert found == pytest.approx(np.corrcoef(x, x + y)[0, 1] ** 2)
+
+
 def test_alignment_follows_the_definition_whatever_the_labels_are_called():
     signs = np.where(X[:, 0] > 0.5, 1.0, -1.0)
     centring = np.eye(30) - 1 / 30

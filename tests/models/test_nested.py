@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import joblib
@@ -7,14 +8,14 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import pairwise
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR, LinearSVC
 
-from qkernel import FidelityKernel, QuantumSVC, ZZMap
+from qkernel import FidelityKernel, QuantumSVC, QuantumSVR, ZMap, ZZMap
 from qkernel.models import classical, families, solvers
 from qkernel.models.folds import (
     Fold,
@@ -25,7 +26,7 @@ from qkernel.models.folds import (
 )
 from qkernel.models.nested import cross_validate, evaluate, fit_best
 from qkernel.models.preprocessing import Preprocessing
-from qkernel.models.tasks import CLASSIFICATION
+from qkernel.models.tasks import CLASSIFICATION, regression
 
 STANDARD = Preprocessing(standardise=True)
 
@@ -134,6 +135,85 @@ def test_a_repaired_noisy_model_equals_quantum_svc():
     expected = svc.fit(X[:60], y[:60]).decision_function(X[60:])
     assert svc.psd_diagnostics_.n_clamped > 0
     np.testing.assert_allclose(model(X[60:])[:, 1], expected, atol=1e-6)
+
+
+def test_regression_solvers_and_metrics_equal_scikit_learn():
+    X = data()[0]
+    y = 100 + 7 * np.sin(X[:, 0]) + X[:, 1]
+    K, task, standard = pairwise.rbf_kernel(X), regression(y.std()), (y - y.mean()) / y.std()
+    for solver, inputs, theirs in [
+        ("kernel", K, SVR(kernel="precomputed", C=3)),
+        ("features", X, Ridge(1 / 3)),
+    ]:
+        *_, rule = task.solvers[solver](inputs, y, (0.1, 3))
+        expected = y.mean() + y.std() * theirs.fit(inputs, standard).predict(inputs)
+        np.testing.assert_allclose(rule(inputs)[:, 0], expected)
+    references = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
+    assert [metric.measure(y, rule(X)) for metric in task.metrics.values()] == pytest.approx(
+        [reference(y, expected) for reference in references]
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_primal_svm_equals_liblinear(n_classes):
+    X, y = data(n_classes)
+    weights, Cs = (len(y) / (n_classes * np.bincount(y)))[y], (0.01, 1, 100)
+    for C, rule in zip(Cs, solvers.primal_svm(X, y, Cs), strict=True):
+        expected = LinearSVC(C=C, tol=1e-12, dual=False).fit(X, y, weights).decision_function(X)
+        np.testing.assert_allclose(
+            rule(X)[:, 1] if n_classes == 2 else rule(X), expected, atol=1e-4
+        )
+
+
+def test_a_model_on_landmarks_equals_quantum_svr():
+    X = data()[0]
+    y, kernel = np.sin(X[:, 0]), FidelityKernel(ZZMap(), bandwidth=0.05)
+    family = families.quantum(
+        "ZZ", kernel, variants=[{"bandwidth": 0.05}], preprocessing=STANDARD, landmarks=20, seed=3
+    )
+    model, _ = fit_best(family, regression(), X[:60], y[:60])
+    theirs = QuantumSVR(kernel, n_landmarks=20, random_state=3, tol=1e-12).fit(X[:60], y[:60])
+    np.testing.assert_allclose(model(X[60:])[:, 0], theirs.predict(X[60:]), atol=1e-5)
+
+
+def test_landmarks_are_shared_and_need_no_square_matrix():
+    X, y = make_classification(6000, 4, random_state=0)
+    inner = nested_folds(y, 3, 1, 0)[0].inner[:1]
+    contenders = quantum_family(), families.rbf(preprocessing=STANDARD)
+    fit_best(replace(contenders[0], landmarks=30), CLASSIFICATION, X[:99], y[:99])  # loads code
+    tracemalloc.start()
+    models = [
+        fit_best(replace(f, landmarks=30), CLASSIFICATION, X, y, inner)[0] for f in contenders
+    ]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(y) ** 2  # an eighth of the matrix
+    assert np.array_equal(models[0].support, models[1].support)
+    assert all((model(X).argmax(axis=1) == y).mean() > 0.85 for model in models)
+
+
+def test_training_sees_no_label_that_validates_it():
+    """On random labels, weights that had seen them would validate well above chance."""
+    X, y = np.random.default_rng(0).normal(size=(60, 8)), np.arange(60) % 2
+    variants = [{"relative_bandwidth": 1}]
+    honest = families.quantum("Z", FidelityKernel(ZMap(1)), variants=variants, is_trained=True)
+    folds = nested_folds(y, 4, 1, 0)
+    seen = []
+
+    def spy(rows, labels, variants):
+        seen.append(rows)
+        return honest.kernels(rows, labels, variants)
+
+    evaluate(replace(honest, kernels=spy), CLASSIFICATION, X, y, folds[0])
+    training = X[folds[0].train]
+    expected = [*(training[fit] for fit, _ in folds[0].inner), training]
+    assert all(np.array_equal(*pair) for pair in zip(seen, expected, strict=True))
+
+    sound, leaky = (
+        np.mean([evaluate(family, CLASSIFICATION, X, y, fold).search.validation for fold in folds])
+        for family in (honest, replace(honest, is_trained=False))
+    )
+    assert sound < 0.6 < leaky
 
 
 def test_held_out_rows_shape_nothing():

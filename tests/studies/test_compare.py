@@ -7,9 +7,11 @@ from qiskit_aer.noise import NoiseModel, depolarizing_error
 from qkernel import AmplitudeMap, AngleMap, NoiseProfile, PauliMap, ZZMap
 from qkernel.datasets.builtin import load_dataset
 from qkernel.datasets.tables import Table
+from qkernel.feature_maps import CircuitMap, ReuploadingMap, WeightedMap, ZMap
 from qkernel.reporting.folders import OutputFolders
 from qkernel.storage import write_atomically
 from qkernel.studies import compare
+from qkernel.studies.compare.candidates import quantum_families
 from qkernel.studies.compare.prediction import load_model
 
 MOONS = load_dataset("moons")
@@ -28,7 +30,7 @@ def test_better_where_the_labels_come_from_the_kernel():
 
 
 def test_worse_where_the_kernel_has_concentrated():
-    difference = found(MOONS, bandwidth=40, folds=5).summary["difference"]
+    difference = found(MOONS, bandwidth=40, kernel="fidelity", folds=5).summary["difference"]
     assert (difference["verdict"], difference["high"] < 0) == ("worse", True)
 
 
@@ -50,7 +52,7 @@ def test_models_are_tuned_equally_hard_whatever_the_classes_are_called():
     renamed = found(Table(MOONS.X, ["a", "b"], np.where(MOONS.labels == "0", "z", "a"))).summary
     assert all(first[key] == renamed[key] for key in ("models", "difference", "diagnostics"))
     tuned = [m for name, m in first["models"].items() if name not in ("majority", "quantum")]
-    assert [model["candidates"] for model in tuned] == [30] * 6
+    assert [model["candidates"] for model in tuned] == [30] * 7
     scores = [
         np.array(first["models"][first["difference"][side]]["balanced_accuracy"]["folds"])
         for side in ("first", "second")
@@ -79,6 +81,14 @@ def circuit():
         {"feature_map": PauliMap(["Z", "XY"]), "bandwidth": "auto", "noise": "brisbane"},
         {"feature_map": AmplitudeMap(), "pca": 2},
         {"feature_map": circuit(), "bandwidth": 0.5},
+        {"kernel": "projected", "noise": "brisbane", "shots": 500, "reps": [1]},
+        {"kernel": "projected", "feature_map": AmplitudeMap(), "landmarks": 20},
+        {"feature_map": ZZMap(), "noise": "brisbane", "mitigation": "readout+zne", "bandwidth": 1},
+        {"feature_map": ZMap(), "noise": "brisbane", "mitigation": "rescale", "shots": 500},
+        {"feature_map": ZZMap(), "max_bond": 1, "bandwidth": 0.3, "kernel": "fidelity"},
+        {"feature_map": WeightedMap(PauliMap(["Z", "XY"]), [0.3, 2]), "bandwidth": 0.5},
+        {"feature_map": ReuploadingMap(1, [1, 2, 3, 4]), "task": "regression"},
+        {"feature_map": CircuitMap(circuit(), {"x[0]": 0.7}), "pca": 1},
     ],
 )
 def test_a_stored_model_scores_as_before_and_row_by_row(settings, tmp_path):
@@ -87,6 +97,55 @@ def test_a_stored_model_scores_as_before_and_row_by_row(settings, tmp_path):
     loaded, expected = load_model(tmp_path), stored.model(MOONS.X)
     np.testing.assert_allclose(loaded.model(MOONS.X), expected, atol=1e-9)
     np.testing.assert_allclose(loaded.model(MOONS.X[7:8]), expected[7:8], atol=1e-9)
+
+
+def test_a_map_with_code_of_its_own_is_not_stored_without_it():
+    class Cubed(ZMap):
+        def parameter_values(self, X):
+            return X**3
+
+    with pytest.raises(ValueError, match="code of its own"):
+        found(MOONS, feature_map=Cubed(), folds=2, bandwidth=0.5).model.to_dict()
+
+
+def test_kinds_of_kernel():
+    def families(**settings):
+        chosen, left_out = quantum_families(compare.Settings(**settings), np.eye(3))
+        assert {family.n_candidates for family in chosen.values()} == {30}
+        return list(chosen), left_out
+
+    assert families(kernel="fidelity") == (["z", "zz_linear", "zz_full"], {})
+    assert families(kernel="projected", bandwidth=0.5) == (["projected"], {})
+    assert families(feature_map=ReuploadingMap()) == (["custom", "projected"], {})
+    names, left_out = families(noise="brisbane", mitigation="rescale")
+    assert "projected" not in names
+    assert "takes no mitigation" in left_out["Projected ZZ map, linear"]
+
+
+def test_training_helps_where_most_features_are_noise(tmp_path):
+    X = np.random.default_rng(1).normal(size=(180, 7))
+    table = Table(X, list("abcdefg"), np.sin(2.5 * X[:, 0]) + 0.5 * X[:, 1] > 0)
+    result = found(table, feature_map=ZMap(1), kernel="fidelity", train_kernel=True)
+    means = {k: m["balanced_accuracy"]["mean"] for k, m in result.summary["models"].items()}
+    assert means["custom_trained"] > means["custom"] + 0.1
+    assert means["rbf_trained"] > means["rbf"] + 0.1
+    assert np.abs(result.summary["chosen"]["weights"]).argmax() == 0
+    write_atomically(tmp_path / "model.json", result.model.to_dict())
+    np.testing.assert_allclose(load_model(tmp_path).model(X), result.model.model(X), atol=1e-9)
+
+
+def test_a_regression_does_not_depend_on_the_targets_units():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = np.sin(2 * X[:, 0]) + X[:, 1]
+    small, large = (
+        found(Table(X, ["a", "b"], target), task="regression", feature_map=ZMap(1)).summary
+        for target in (y, 1024 * y + 4096)
+    )
+    for name, model in small["models"].items():
+        assert large["models"][name]["r2"]["mean"] == pytest.approx(model["r2"]["mean"], abs=1e-3)
+        assert large["models"][name]["mae"]["mean"] == pytest.approx(
+            1024 * model["mae"]["mean"], rel=0.02
+        )
 
 
 def test_noise_without_a_plain_form_stores_no_model(tmp_path):
@@ -105,6 +164,12 @@ def test_noise_without_a_plain_form_stores_no_model(tmp_path):
     [
         (Table(MOONS.X, ["a", "b"], None), {}, "one label per row"),
         (Table(MOONS.X * [1, np.nan], ["a", "b"], MOONS.labels), {}, "'b' must hold finite"),
+        (Table(MOONS.X, ["a", "b"], np.ones(100)), {"task": "regression"}, "1 in every row"),
+        (
+            Table(MOONS.X, ["a", "b"], MOONS.X[:, 0], MOONS.labels),
+            {"task": "regression"},
+            "2 group",
+        ),
         (Table(0 * MOONS.X, ["a", "b"], MOONS.labels), {}, "nothing to learn"),
         (Table(MOONS.X, ["a", "b"], MOONS.labels, MOONS.labels), {}, "only 1 group"),
         (

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from qkernel.cli import options
+from qkernel.cli import options, scale
 from qkernel.cli.output import Output
 from qkernel.reporting.markdown import text_table
 
@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_seed(parser)
     options.add_output(parser)
+    scale.add_arguments(parser, "scheduler")
 
 
 def execute(arguments: Namespace) -> Output:
@@ -47,7 +48,8 @@ def execute(arguments: Namespace) -> Output:
         seed=arguments.seed,
     )
     table = load_bbbp(arguments.data, keep_blanks=arguments.published)
-    summary = bbbp.run(table, settings, folders)
+    with scale.scheduler(arguments):
+        summary = bbbp.run(table, settings, folders)
     blocks = [
         text_table(report.score_rows(summary)),
         "\n".join([*report.finding_lines(summary), report.describe_check(summary["kernel_check"])]),

@@ -4,40 +4,46 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qkernel.cli import options
+from qkernel.cli import options, scale
 from qkernel.cli.output import Output
-from qkernel.reporting.markdown import text_table
 
 if TYPE_CHECKING:
     from qkernel.datasets.tables import Table
 
 SUMMARY = "Find out whether a quantum kernel beats equally tuned classical models on your table."
 
+_DATASETS = ("moons", "iris", "wine", "breast_cancer", "diabetes", "bbbp")
 _COLUMN_FLAGS = ("target", "features", "drop", "header", "smiles", "group")
 _MAP_FLAGS = ("feature_map", "circuit", "entanglement", "paulis", "axis")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "Unless you fix them, the Z and ZZ maps are tried, with 1 and 2 repetitions "
-        "and five bandwidths."
+        "Unless you fix them, the Z and ZZ maps and a projected kernel are tried, with 1 and 2 "
+        "repetitions and five bandwidths."
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
         "file", nargs="?", type=Path, metavar="FILE", help="a CSV, TSV or xlsx table, with --target"
     )
-    source.add_argument("--dataset", choices=["moons", "iris", "wine", "breast_cancer", "bbbp"])
+    source.add_argument("--dataset", choices=_DATASETS)
     add = parser.add_argument
+    add("--task", choices=["classification", "regression"], help="default: classification")
+    add("--kernel", choices=["fidelity", "projected"], help="try only this kind (default: both)")
+    add("--train-kernel", action="store_true", help="also try each kernel with trained weights")
     add("--smiles", metavar="COLUMN", help="learn from these molecules, and split by scaffold")
     add("--group", metavar="COLUMN", help="keep rows with equal values on one side of each split")
     add("--pca", type=int, metavar="N", help="reduce the features to N, within each fold")
     add("--folds", type=int, default=5, metavar="K", help="test on 1/K of the rows (default: 5)")
     add("--repeats", type=int, default=1, metavar="N", help="of the K folds (default: 1)")
-    add("--max-qubits", type=int, metavar="N", help="default: 16, or 8 with noise")
+    add("--max-qubits", type=int, metavar="N", help="for whole states (default: 16; with noise, 8)")
     options.add_output(parser)
     options.add_columns(parser)
     options.add_feature_map(parser)
-    options.add_psd(options.add_sampling(parser, noise=None, shots=None))
+    noise = options.add_sampling(parser, noise=None, shots=None)
+    options.add_mitigation(noise)
+    options.add_psd(noise)
+    scale.add_arguments(parser, "engine", "max-bond", "landmarks", "scheduler")
 
 
 def execute(arguments: Namespace) -> Output:
@@ -45,31 +51,32 @@ def execute(arguments: Namespace) -> Output:
     name, table = _data(arguments)
 
     from qkernel.studies import compare
-    from qkernel.studies.compare.report import describe_chosen, score_rows, verdict_lines
+    from qkernel.studies.compare.report import terminal_lines
 
     names_a_map = options.given(arguments, *_MAP_FLAGS)
     settings = compare.Settings(
+        task=arguments.task,
+        kernel=arguments.kernel,
+        train_kernel=arguments.train_kernel,
         feature_map=options.feature_map(arguments) if names_a_map else None,
         reps=(1, 2) if arguments.reps is None else (arguments.reps,),
         bandwidth=arguments.bandwidth,
         pca=arguments.pca,
         noise=options.noise(arguments),
         shots=arguments.shots,
+        mitigation=arguments.mitigation,
         psd_project=arguments.psd_project,
         psd_epsilon=arguments.psd_epsilon,
         folds=arguments.folds,
         repeats=arguments.repeats,
         max_qubits=arguments.max_qubits,
+        landmarks=arguments.landmarks,
         seed=arguments.seed,
+        **scale.kernel_settings(arguments),
     )
-    summary = compare.run(name, table, settings, folders)
-    lines = [
-        text_table(score_rows(summary["models"])),
-        "",
-        *verdict_lines(summary),
-        f"Chosen quantum model: {describe_chosen(summary)}.",
-    ]
-    return Output("\n".join(lines), summary, [folders.results, folders.plots])
+    with scale.scheduler(arguments):
+        summary = compare.run(name, table, settings, folders)
+    return Output("\n".join(terminal_lines(summary)), summary, [folders.results, folders.plots])
 
 
 def _data(arguments: Namespace) -> tuple[str, Table]:
@@ -85,4 +92,5 @@ def _data(arguments: Namespace) -> tuple[str, Table]:
 
     from qkernel.datasets.tables import read_table
 
-    return arguments.file.name, read_table(arguments.file, **columns)
+    is_numeric = arguments.task == "regression"
+    return arguments.file.name, read_table(arguments.file, numeric_target=is_numeric, **columns)

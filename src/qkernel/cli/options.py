@@ -24,6 +24,7 @@ _MAPS = {
     "pauli": ("PauliMap", ["reps", "entanglement", "paulis"]),
     "angle": ("AngleMap", ["axis"]),
     "amplitude": ("AmplitudeMap", []),
+    "reuploading": ("ReuploadingMap", ["reps"]),
 }
 _MAP_FLAGS = ("reps", "entanglement", "paulis", "axis")
 
@@ -132,7 +133,7 @@ def add_feature_map(parser: ArgumentParser) -> None:
     choice.add_argument(
         "--circuit", type=Path, metavar="FILE", help="your own map, as OpenQASM 3 or .qpy"
     )
-    group.add_argument("--reps", type=int, metavar="N", help="repetitions (default: 2)")
+    group.add_argument("--reps", type=int, metavar="N", help="repetitions or layers (default: 2)")
     group.add_argument(
         "--entanglement",
         metavar="PATTERN",
@@ -209,6 +210,8 @@ def feature_map(arguments: Namespace) -> FeatureMap:
             raise ValueError(f"--{flag} does not apply to {owner}; leave it out")
     if arguments.circuit:
         return feature_maps.CircuitMap(feature_maps.load_circuit(arguments.circuit))
+    if name == "reuploading" and chosen:
+        chosen = {"layers": check_count("reps", chosen["reps"])}
     return getattr(feature_maps, class_name)(**chosen)
 
 

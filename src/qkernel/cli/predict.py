@@ -47,7 +47,7 @@ def execute(arguments: Namespace) -> Output:
     rows = found.rename_axis("row").reset_index()
     records = rows.astype(object).where(rows.notna() & (rows != ""), None).to_dict("records")
     shown = [
-        [str(row["row"]), row["prediction"] or "", row["problem"] or ""]
+        [str(row["row"]), _cell(row["prediction"]), row["problem"] or ""]
         for row in records[:_ROWS_SHOWN]
     ]
     scored = int((found["problem"] == "").sum())
@@ -59,3 +59,7 @@ def execute(arguments: Namespace) -> Output:
     ]
     data = {"scored": scored, "not_scored": len(records) - scored, "rows": records}
     return Output("\n".join(lines), data, [path])
+
+
+def _cell(prediction: str | float | None) -> str:
+    return f"{prediction:.6g}" if isinstance(prediction, float) else prediction or ""

@@ -9,11 +9,14 @@ from qkernel.datasets.tables import Table
 
 def load_dataset(name: str, seed: int = 42) -> Table:
     """Two moons, BBBP, or one of scikit-learn's small tables."""
-    check_choice("dataset", name, ("moons", "iris", "wine", "breast_cancer", "bbbp"))
+    check_choice("dataset", name, ("moons", "iris", "wine", "breast_cancer", "diabetes", "bbbp"))
     if name == "bbbp":
         return load_bbbp()
     if name == "moons":
         X, y = datasets.make_moons(100, noise=0.1, random_state=seed)
         return Table(X, ["x0", "x1"], y.astype(str))
+    if name == "diabetes":
+        bunch = datasets.load_diabetes(scaled=False)
+        return Table(bunch.data, bunch.feature_names, bunch.target)
     bunch = getattr(datasets, f"load_{name}")()
     return Table(bunch.data, list(map(str, bunch.feature_names)), bunch.target_names[bunch.target])

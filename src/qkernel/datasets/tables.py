@@ -46,6 +46,7 @@ def read_table(
     group: str | None = None,
     smiles: str | None = None,
     keep_blank_smiles: bool = False,
+    numeric_target: bool = False,
 ) -> Table:
     """Read numeric features, and labels if a `target` column is named.
 
@@ -58,6 +59,7 @@ def read_table(
         smiles: A column of molecules. Their descriptors are the features, followed by any that
             `features` names. Rows without a readable molecule are dropped.
         keep_blank_smiles: Read a blank as a molecule without atoms instead.
+        numeric_target: Read the target as numbers, for a regression.
     """
     roles = {"target": target, "group": group, "SMILES column": smiles}
     named = [name for name in roles.values() if name is not None]
@@ -79,7 +81,8 @@ def read_table(
             molecules = read_molecules(body[smiles], keep_blanks=keep_blank_smiles)
             body = body.drop(index=[row for row, *_ in molecules.dropped])
             _report_dropped(molecules, smiles, path, n_left=len(body))
-        labels = None if target is None else _labels(body[target])
+        read_target = _target_values if numeric_target else _labels
+        labels = None if target is None else read_target(body[target])
         groups = None if group is None else _labels(body[group], "group")
         X = _numbers(body[features])
     if molecules:
@@ -247,6 +250,16 @@ def _numbers(cells: pd.DataFrame) -> np.ndarray:
             problem = f"{value!r} is not a number; leave the column out with --drop"
         raise ValueError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
     return numbers
+
+
+def _target_values(column: pd.Series) -> np.ndarray:
+    values = _parsed(column.to_frame())[:, 0]
+    if (bad := np.isnan(values)).any():
+        cell, row = column[bad].iloc[0], column[bad].index[0]
+        hint = "; a regression needs numbers, so for classes leave out --task regression"
+        hint = hint if bad.all() and "," not in cell else ""
+        raise ValueError(f"row {row}, column {column.name!r}: {_cell_problem(cell)}{hint}")
+    return values
 
 
 def _labels(column: pd.Series, kind: str = "class") -> np.ndarray:

@@ -57,15 +57,19 @@ def kernel_alignment(A: ArrayLike, B: ArrayLike, *, centred: bool = False) -> fl
     return float(np.vdot(a, b) / norms) if norms else 0.0
 
 
-def target_alignment(K: ArrayLike, y: ArrayLike) -> float:
+def target_alignment(K: ArrayLike, y: ArrayLike, *, continuous: bool = False) -> float:
     """The centred alignment (Cortes et al. 2012) with the kernel that is 1 within a class, else 0.
 
-    It is 1 if `K` sees the classes and nothing else, and near 0 if it is blind to them.
+    It is 1 if `K` sees the classes and nothing else, and near 0 if it is blind to them. A
+    `continuous` target stands for the kernel y·yᵀ.
     """
     matrix, labels = as_square_matrix(K), np.asarray(y)
     if labels.shape != (len(matrix),):
         raise ValueError(f"y must hold {len(matrix)} labels, got shape {labels.shape}")
-    return kernel_alignment(matrix, labels[:, None] == labels, centred=True)
+    if not continuous:
+        return kernel_alignment(matrix, labels[:, None] == labels, centred=True)
+    values = (labels - labels.mean()) / (labels.std() or 1)
+    return kernel_alignment(matrix, np.outer(values, values), centred=True)
 
 
 def kernel_spectrum(K: ArrayLike) -> np.ndarray:

@@ -1,6 +1,9 @@
 """Classical kernels, called like quantum ones: without `Y` for the Gram matrix."""
 
 import numpy as np
+from scipy.optimize import minimize
+
+_ROWS_ALIGNED = 400
 
 
 def scale_gamma(X: np.ndarray) -> float:
@@ -18,6 +21,28 @@ def rbf(X: np.ndarray, Y: np.ndarray | None = None, *, gamma: float) -> np.ndarr
     right = np.column_stack([Y, np.ones(len(Y)), np.square(Y).sum(axis=1)])
     exponents = gamma * left @ right.T
     return np.exp(exponents, out=exponents)
+
+
+def aligned_weights(X: np.ndarray, y: np.ndarray, n_steps: int) -> np.ndarray:
+    """The weight on each feature that maximises RBF's centred alignment with the targets."""
+    sample = np.random.default_rng(0).permutation(len(y))[:_ROWS_ALIGNED]
+    rows, gamma = X[sample], scale_gamma(X)
+    targets = y[sample, None] if y.dtype.kind == "f" else np.eye(y.max() + 1)[y[sample]]
+    targets = (targets - targets.mean(axis=0)) / (targets.std() or 1)
+    ideal = targets @ targets.T
+    ideal /= np.linalg.norm(ideal) or 1
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        gram = rbf(rows * weights, gamma=gamma)
+        centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
+        size = np.linalg.norm(centred) or 1
+        alignment = np.vdot(centred, ideal) / size
+        pull = gram * (ideal - alignment * centred / size) / size
+        spread = pull.sum(axis=1) @ rows**2 - (rows * (pull @ rows)).sum(axis=0)
+        return -alignment, 4 * gamma * weights * spread
+
+    start = np.ones(X.shape[1])
+    return minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": n_steps}).x
 
 
 def polynomial(

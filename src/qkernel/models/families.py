@@ -9,9 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
-from qkernel.kernels.fidelity import FidelityKernel
+from qkernel.feature_maps import FeatureMap, as_feature_map
+from qkernel.kernels.base import QuantumKernel
 from qkernel.models import classical
 from qkernel.models.preprocessing import Preprocessing
+from qkernel.models.training import TrainedKernel
+
+TRAINING_STEPS, TRAINING_BATCH = 40, 48
+_LEARNING_RATE = 0.15
 
 Variant = Mapping[str, Any]
 """What sets one kernel of a family apart, as plain data."""
@@ -22,7 +27,10 @@ class Kernel(Protocol):
 
 
 Builder = Callable[[np.ndarray, np.ndarray, Sequence[Variant]], Iterator[Kernel]]
-"""From the preprocessed training rows, their targets and some variants to a kernel for each."""
+"""From the preprocessed training rows, their targets and some variants to a kernel for each.
+
+Classes are integers, and the targets of a regression are floats.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,26 +50,65 @@ class Family:
     psd_epsilon: float | None = None
     """If set, Gram matrices are repaired."""
     is_quantum: bool = False
+    is_trained: bool = False
+    """Whether `kernels` looks at the targets, so that each inner fold needs kernels of its own."""
+    landmarks: int | None = None
+    """If set, kernels are evaluated against only this many training rows, drawn by `seed`."""
+    seed: int = 0
 
     @property
     def n_candidates(self) -> int:
         return len(self.variants) * len(self.Cs)
 
 
+def with_reps(feature_map: FeatureMap, reps: int | None) -> FeatureMap:
+    """A copy with this many repetitions or layers, if it has either."""
+    names = {"reps", "layers"} & feature_map.get_params(deep=False).keys()
+    return clone(feature_map).set_params(**{} if reps is None else dict.fromkeys(names, reps))
+
+
 def quantum_kernels(
-    template: FidelityKernel, X: np.ndarray, y: np.ndarray, variants: Sequence[Variant]
+    template: QuantumKernel,
+    X: np.ndarray,
+    y: np.ndarray,
+    variants: Sequence[Variant],
+    *,
+    trained: bool = False,
 ) -> Iterator[Kernel]:
-    """A variant may set `reps`, and `bandwidth` or `relative_bandwidth`, a factor on "auto"."""
-    for reps, alike in groupby(variants, lambda variant: variant.get("reps")):
-        kernel, automatic = clone(template), None
-        if reps is not None:
-            kernel.set_params(feature_map__reps=reps)
+    """A variant may set `reps`, `gamma`, and `bandwidth` or `relative_bandwidth`.
+
+    That is a factor on "auto", which is found at the template's gamma. Weights are `trained` there
+    too, once for all factors.
+    """
+
+    def start(variant: Variant) -> tuple[int | None, Any]:
+        is_relative = "relative_bandwidth" in variant
+        return variant.get("reps"), "auto" if is_relative else variant.get("bandwidth")
+
+    for (reps, bandwidth), alike in groupby(variants, start):
+        feature_map = with_reps(as_feature_map(template.feature_map), reps)
+        kernel = clone(template).set_params(feature_map=feature_map, bandwidth=bandwidth)
+        if bandwidth == "auto":
+            kernel.set_params(bandwidth=(bandwidth := kernel.fit(X).bandwidth_))
+        if trained:
+            kernel = _trained(kernel, X, y)
         for variant in alike:
-            bandwidth = variant.get("bandwidth")
+            changes = {"gamma": variant["gamma"]} if "gamma" in variant else {}
             if "relative_bandwidth" in variant:
-                automatic = automatic or kernel.set_params(bandwidth="auto").fit(X).bandwidth_
-                bandwidth = variant["relative_bandwidth"] * automatic
-            yield clone(kernel).set_params(bandwidth=bandwidth)
+                changes["bandwidth"] = variant["relative_bandwidth"] * bandwidth
+            yield clone(kernel).set_params(**changes)
+
+
+def _trained(kernel: QuantumKernel, X: np.ndarray, y: np.ndarray) -> QuantumKernel:
+    training = TrainedKernel(
+        kernel,
+        max_iter=TRAINING_STEPS,
+        batch_size=TRAINING_BATCH,
+        learning_rate=_LEARNING_RATE,
+        task="regression" if y.dtype.kind == "f" else "classification",
+        random_state=kernel.random_state or 0,
+    )
+    return training.fit(X, y).kernel_
 
 
 def fixed_kernel(
@@ -80,6 +127,21 @@ def gamma_kernels(
         yield partial(function, gamma=gamma, **options)
 
 
+def trained_rbf_kernels(
+    X: np.ndarray, y: np.ndarray, variants: Sequence[Variant]
+) -> Iterator[Kernel]:
+    """RBF with a weight for each feature, which is what training gives a quantum map."""
+    weights = classical.aligned_weights(X, y, TRAINING_STEPS)
+    for kernel in gamma_kernels(classical.rbf, X * weights, y, variants):
+        yield partial(_weighted, kernel, weights)
+
+
+def _weighted(
+    kernel: Kernel, weights: np.ndarray, X: np.ndarray, Y: np.ndarray | None = None
+) -> np.ndarray:
+    return kernel(X * weights, None if Y is None else Y * weights)
+
+
 def polynomial_kernels(
     X: np.ndarray, y: np.ndarray, variants: Sequence[Variant]
 ) -> Iterator[Kernel]:
@@ -94,9 +156,11 @@ def polynomial_kernels(
         )
 
 
-def quantum(title: str, template: FidelityKernel, **options: Any) -> Family:
-    kernels = partial(quantum_kernels, template)
-    return Family(title=title, kernels=kernels, is_quantum=True, **options)
+def quantum(
+    title: str, template: QuantumKernel, *, is_trained: bool = False, **options: Any
+) -> Family:
+    kernels = partial(quantum_kernels, template, trained=is_trained)
+    return Family(title=title, kernels=kernels, is_quantum=True, is_trained=is_trained, **options)
 
 
 majority = partial(Family, title="Majority class", solver="nothing")
@@ -104,6 +168,9 @@ logistic = partial(Family, title="Logistic regression", solver="features")
 linear = partial(Family, title="Linear SVM", kernels=partial(fixed_kernel, classical.linear))
 polynomial = partial(Family, title="Polynomial SVM", kernels=polynomial_kernels)
 rbf = partial(Family, title="RBF SVM", kernels=partial(gamma_kernels, classical.rbf))
+trained_rbf = partial(
+    Family, title="RBF SVM, trained", kernels=trained_rbf_kernels, is_trained=True
+)
 tanimoto = partial(
     Family,
     title="Morgan/Tanimoto SVM",

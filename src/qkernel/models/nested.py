@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
@@ -10,23 +11,27 @@ from joblib import Parallel, delayed, parallel_config
 from qkernel.engines.jit import compiled
 from qkernel.engines.resources import (
     available_memory,
-    require_matrices,
+    require_memory,
     single_threaded_blas,
     thread_count,
 )
 from qkernel.engines.tiles import joblib_workers
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import ShotNoiseWarning, Spread, off_diagonal_spread
-from qkernel.kernels.psd import repair_psd
+from qkernel.kernels.psd import PSDRepair, repair_psd
 from qkernel.models.families import Family, Kernel
 from qkernel.models.folds import Fold
+from qkernel.models.nystrom import NystromFeatures, choose_landmarks, landmark_block
 from qkernel.models.preprocessing import Projection
 from qkernel.models.solvers import Rule
 from qkernel.models.tasks import Task
 from qkernel.progress import progress
 
 # Matrices that a search holds at once: the best so far, the present one, and parts of it.
-_MATRICES, _MATRICES_WITH_REPAIR = 4, 10
+_MATRICES, _MATRICES_WITH_REPAIR, _BLOCKS = 4, 10, 6
 _ENTRIES_PER_BATCH = 2**24
+
+Inner = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Search:
     variant: int
     C: float
     spread: Spread | None
-    """Of the winner's Gram matrix, if it is a quantum one."""
+    """Of the winner's Gram matrix, if it is a quantum one and there are no landmarks."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,62 @@ class Outcome:
     metrics: dict[str, float]
 
 
+@dataclass(frozen=True)
+class _Inputs:
+    """What a solver is given for the training rows: their features, or one kernel's values."""
+
+    values: np.ndarray
+    solver: str
+    kernel: Kernel | None = None
+    repair: PSDRepair | None = None
+    nystrom: NystromFeatures | None = None
+
+    @classmethod
+    def of(cls, family: Family, kernel: Kernel | None, rows: np.ndarray) -> "_Inputs":
+        if kernel is None:
+            return cls(rows, family.solver)
+        if family.landmarks is not None:
+            landmarks = choose_landmarks(len(rows), family.landmarks, family.seed)
+            if isinstance(kernel, QuantumKernel):
+                block, shots = landmark_block(kernel, rows, landmarks).values, kernel.shots
+            else:
+                block, shots = kernel(rows, rows[landmarks]), None
+            nystrom = NystromFeatures(landmarks, shots).fit(block)
+            return cls(nystrom.transform(block), "landmarks", kernel, nystrom=nystrom)
+        if family.psd_epsilon is None:
+            return cls(kernel(rows), family.solver, kernel)
+        repair = repair_psd(kernel(rows), family.psd_epsilon)
+        return cls(repair.matrix, family.solver, kernel, repair)
+
+    @property
+    def is_gram(self) -> bool:
+        return self.kernel is not None and self.nystrom is None
+
+    def part(self, these: np.ndarray, training: np.ndarray) -> np.ndarray:
+        return _submatrix(self.values, these, training) if self.is_gram else self.values[these]
+
+    def model(self, projection: Projection, rows: np.ndarray, rule: Rule) -> Model:
+        """Repair and Nyström features are linear, so the weights can carry them to new rows."""
+        if self.kernel is None:
+            return Model(projection, None, rows[:0], rule)
+        if self.nystrom:
+            weights = self.nystrom.projection_ @ rule.weights
+            rule = Rule(weights, rule.intercept - self.nystrom.centre_ @ rule.weights, rule.link)
+            return Model(projection, self.kernel, rows[self.nystrom.landmarks], rule)
+        weights = np.pad(rule.weights, [(0, len(rows) - len(rule.weights)), (0, 0)])
+        if self.repair:
+            weights = self.repair.carry_over(weights.T).T
+        # A regression within its tolerance has no support vector, and a kernel needs one row.
+        used = np.flatnonzero(weights.any(axis=1)) if weights.any() else np.arange(1)
+        return Model(projection, self.kernel, rows[used], replace(rule, weights=weights[used]))
+
+
 def fit_best(
     family: Family,
     task: Task,
     X: np.ndarray,
     y: np.ndarray,
-    inner: Sequence[tuple[np.ndarray, np.ndarray]] = (),
+    inner: Inner = (),
     n_fitted: int | None = None,
 ) -> tuple[Model, Search]:
     """Fit the candidate that does best on the inner folds. Each Gram matrix is computed once.
@@ -81,43 +136,42 @@ def fit_best(
     """
     fitted = np.arange(len(y))[:n_fitted]
     projection = family.preprocessing.fit(X[fitted])
-    rows, solve = projection(X), task.solvers[family.solver]
+    rows = projection(X)
+    if family.is_trained and inner:
+        # Weights that had seen a fold's validation labels would flatter this family.
+        by_fold = [_validate(family, task, rows, y, pair[0], [pair])[0] for pair in inner]
+        validation = np.mean(by_fold, axis=0).round(12)
+        winner = replace(family, variants=[family.variants[validation.max(axis=1).argmax()]])
+        _, inputs = _validate(winner, task, rows, y, fitted, ())
+    else:
+        validation, inputs = _validate(family, task, rows, y, fitted, inner)
+    variant, place = divmod(int(validation.argmax()), len(family.Cs))
+    values = inputs.values if n_fitted is None else inputs.part(fitted, fitted)
+    (rule,) = task.solvers[inputs.solver](values, y[fitted], [family.Cs[place]])
+    spread = off_diagonal_spread(values) if family.is_quantum and inputs.is_gram else None
+    search = Search(validation, variant, family.Cs[place], spread)
+    return inputs.model(projection, rows, rule), search
+
+
+def _validate(
+    family: Family, task: Task, rows: np.ndarray, y: np.ndarray, shown: np.ndarray, inner: Inner
+) -> tuple[np.ndarray, _Inputs]:
+    """Each candidate's score, and the best one's inputs. Kernels are built on the rows `shown`."""
     measure = task.metrics[task.criterion].measure
-    kernels = family.kernels and family.kernels(rows[fitted], y[fitted], family.variants)
-
-    def part(inputs: np.ndarray, these: np.ndarray, training: np.ndarray) -> np.ndarray:
-        return _submatrix(inputs, these, training) if kernels else inputs[these]
-
+    kernels = family.kernels and family.kernels(rows[shown], y[shown], family.variants)
     validation = np.zeros((len(family.variants), len(family.Cs)))
     for variant, kernel in enumerate(kernels or [None]):
-        inputs, repair = rows if kernel is None else kernel(rows), None
-        if family.psd_epsilon is not None:
-            repair = repair_psd(inputs, family.psd_epsilon)
-            inputs = repair.matrix
+        inputs = _Inputs.of(family, kernel, rows)
         for fit, held_out in inner:
-            block = part(inputs, held_out, fit)
-            rules = solve(part(inputs, fit, fit), y[fit], family.Cs)
+            block = inputs.part(held_out, fit)
+            rules = task.solvers[inputs.solver](inputs.part(fit, fit), y[fit], family.Cs)
             validation[variant] += [
                 measure(y[held_out], rule(block)) / len(inner) for rule in rules
             ]
         validation[variant] = validation[variant].round(12)  # the order of summing breaks no tie
         if validation[: variant + 1].max(axis=1).argmax() == variant:
-            best = variant, kernel, inputs, repair
-
-    variant, kernel, inputs, repair = best
-    C = family.Cs[validation[variant].argmax()]
-    inputs = inputs if n_fitted is None else part(inputs, fitted, fitted)
-    (rule,) = solve(inputs, y[fitted], [C])
-    search = Search(
-        validation, variant, C, off_diagonal_spread(inputs) if family.is_quantum else None
-    )
-    if kernel is None:
-        return Model(projection, None, rows[:0], rule), search
-    weights = np.pad(rule.weights, [(0, len(y) - len(fitted)), (0, 0)])
-    if repair:  # it is linear and symmetric, so the weights can carry it to new rows
-        weights = repair.carry_over(weights.T).T
-    used = weights.any(axis=1)
-    return Model(projection, kernel, rows[used], replace(rule, weights=weights[used])), search
+            best = inputs
+    return validation, best
 
 
 def evaluate(family: Family, task: Task, X: np.ndarray, y: np.ndarray, fold: Fold) -> Outcome:
@@ -155,19 +209,26 @@ def run_jobs(
     what: str,
 ) -> list[Outcome]:
     """`evaluate` each family on its fold, with as many at a time as cores and memory allow."""
-    n_rows = max(len(fold.train) for _, fold in jobs)
-    repairs = any(family.psd_epsilon is not None for family, _ in jobs)
-    matrices = _MATRICES_WITH_REPAIR if repairs else _MATRICES
-    require_matrices(matrices, n_rows, "a search")
-    threads = min(thread_count(None), max(1, available_memory() // (16 * matrices * n_rows**2)))
+    needed = max(_bytes_needed(family, len(fold.train)) for family, fold in jobs)
+    free, way_out = available_memory(), "use --landmarks M with a small M, or fewer rows"
+    require_memory(needed, free, f"a search on {len(y):,} rows", way_out)
+    threads = min(thread_count(None), max(1, free // (2 * needed)))
     n_jobs = None if joblib_workers() > 1 else threads
-    parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
+    parallel = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
     with single_threaded_blas(2**62), warnings.catch_warnings():
         warnings.simplefilter("ignore", ShotNoiseWarning)  # a search has bad candidates by design
-        results = parallel(
-            delayed(evaluate)(family, task, rows[family.reads], y, fold) for family, fold in jobs
-        )
+        # Inside the task, the rows outlive a lost worker. As arguments Dask would scatter them.
+        tasks = (partial(evaluate, one, task, rows[one.reads], y, fold) for one, fold in jobs)
+        results = parallel(delayed(job)() for job in tasks)
         return list(progress(results, what, len(jobs)))
+
+
+def _bytes_needed(family: Family, n_rows: int) -> int:
+    if family.kernels is None:
+        return 8 * n_rows
+    if family.landmarks is not None:
+        return 8 * _BLOCKS * n_rows * min(family.landmarks, n_rows)
+    return 8 * (_MATRICES if family.psd_epsilon is None else _MATRICES_WITH_REPAIR) * n_rows**2
 
 
 @compiled

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 
@@ -40,6 +39,8 @@ class Preprocessing:
             scaler = StandardScaler().fit(X)
             centre, scale = scaler.mean_, 1 / scaler.scale_
         if self.pca is not None:
+            from sklearn.decomposition import PCA, TruncatedSVD
+
             solver = PCA if self.centred else TruncatedSVD
             fitted = solver(self.pca, random_state=0).fit(Projection(centre, scale)(X))
             components = fitted.components_.T

@@ -1,6 +1,6 @@
 """The ZZ kernel under depolarising noise of growing strength."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -37,6 +37,7 @@ def noise_sweep(
     """On the first splits, each with the bandwidth that won without noise and a new C."""
     family, folds = contest.families["zz_full"], contest.folds[:_SPLITS]
     variants = [family.variants[o.search.variant] for o in contest.outcomes("zz_full")[:_SPLITS]]
+    build: Callable[..., Iterator[Kernel]]
     seed, build = settings.seed, quantum_kernels
     if settings.published:
         X = family.preprocessing.fit(X[folds[0].train[: folds[0].n_fitted]])(X)

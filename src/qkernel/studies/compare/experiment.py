@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qkernel.checks import check_count, check_number
+from qkernel.checks import check_choice, check_count, check_flag, check_number
 from qkernel.datasets.molecules import DESCRIPTORS
-from qkernel.datasets.splits import number_classes
 from qkernel.datasets.tables import Table
+from qkernel.feature_maps import as_feature_map
+from qkernel.feature_maps.base import describe_map
 from qkernel.kernels import diagnostics
+from qkernel.kernels.mitigation.settings import as_mitigation
 from qkernel.models.families import Family
 from qkernel.models.folds import Fold, fold_correlation, group_folds, nested_folds
 from qkernel.models.nested import cross_validate, fit_best
 from qkernel.models.stored import MODEL_FILE, StoredModel
-from qkernel.models.tasks import CLASSIFICATION
+from qkernel.models.tasks import CLASSIFICATION, regression
 from qkernel.noise.resolve import resolve_noise
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
@@ -25,10 +27,10 @@ from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import Content, content_hash
 from qkernel.studies.compare.candidates import Settings, classical_families, quantum_families
 from qkernel.studies.compare.scoring import BEST_QUANTUM, Contest
+from qkernel.studies.compare.targets import LARGEST_VALUE, class_targets, numeric_targets
 
 STUDY = "compare"
 _ROWS_DIAGNOSED = 400
-_LARGEST_VALUE = 1e150  # its square is still finite
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,19 @@ class Comparison:
     contest: Contest
     y: np.ndarray
     gram: np.ndarray
-    """The model's kernel, without shots, on a sample of the rows that is sorted by class."""
+    """The model's kernel, without shots, on a sample of the rows that is sorted by target."""
     gram_labels: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Plan:
     y: np.ndarray
-    classes: list[str]
+    classes: list[str] | None
     rows: dict[str, np.ndarray]
     groups: np.ndarray | None
     folds: list[Fold]
     families: dict[str, Family]
+    left_out: dict[str, str]
 
 
 def compare(table: Table, settings: Settings | None = None) -> Comparison:
@@ -83,29 +86,31 @@ def run(dataset: str, table: Table, settings: Settings, folders: OutputFolders) 
 
 def stored_files(contest: Contest, model: StoredModel, table: Table) -> dict[str, Content]:
     files: dict[str, Content] = {"folds.csv": csv_text(contest.fold_table())}
-    if model.is_storable:
-        files[MODEL_FILE] = model.to_dict()
+    if obstacle := model.obstacle:
+        warnings.warn(f"no model is stored for qke predict: {obstacle}", stacklevel=2)
     else:
-        warnings.warn(
-            "no model is stored for qke predict: its noise must be a name or a profile",
-            stacklevel=2,
-        )
+        files[MODEL_FILE] = model.to_dict()
     if table.molecules and table.molecules.dropped:
         files["dropped.csv"] = csv_text(pd.DataFrame(table.molecules.dropped))
     return files
 
 
-def describe_data(table: Table, y: np.ndarray, classes: list[str]) -> dict[str, Any]:
+def describe_data(table: Table, y: np.ndarray, classes: list[str] | None) -> dict[str, Any]:
+    target: dict[str, Any]
+    if classes:
+        target = {"classes": dict(zip(classes, np.bincount(y).tolist(), strict=True))}
+    else:
+        target = {"target": {"mean": float(y.mean()), "deviation": float(y.std())}}
     return {
         "rows": len(y),
         "features": table.feature_names,
-        "classes": dict(zip(classes, np.bincount(y).tolist(), strict=True)),
+        **target,
         "dropped": [row._asdict() for row in table.molecules.dropped] if table.molecules else [],
     }
 
 
 def final_model(
-    contest: Contest, table: Table, y: np.ndarray, classes: list[str]
+    contest: Contest, table: Table, y: np.ndarray, classes: list[str] | None
 ) -> tuple[StoredModel, dict[str, Any]]:
     """The quantum candidate that validated best, fitted on all rows, and its description."""
     name, variant, C = contest.best_candidate(contest.names(quantum=True))
@@ -116,21 +121,30 @@ def final_model(
     stored = StoredModel(fit_best(only, contest.task, table.X, y)[0], classes, columns, smiles)
     stored.kernel.set_params(shots=None, n_jobs=None)
     description = {"model": name, **only.variants[0], "bandwidth": stored.kernel.bandwidth, "C": C}
-    return stored, description
+    weights = as_feature_map(stored.kernel.feature_map).weight_values(stored.width).tolist()
+    return stored, description | {"kernel": stored.kind} | ({"weights": weights} if weights else {})
 
 
 def _plan(table: Table, settings: Settings) -> _Plan:
     """Find every mistake that can be found before the work starts."""
     if table.labels is None or len(table.labels) != len(table.X):
         raise ValueError("the table needs one label per row; name its target column")
-    if not (is_tame := (np.abs(table.X) < _LARGEST_VALUE).all(axis=0)).all():
+    if not (is_tame := (np.abs(table.X) < LARGEST_VALUE).all(axis=0)).all():
         raise ValueError(
             f"column {table.feature_names[is_tame.argmin()]!r} must hold finite numbers "
-            f"below {_LARGEST_VALUE:g}"
+            f"below {LARGEST_VALUE:g}"
         )
     if not np.ptp(table.X, axis=0).any():
         raise ValueError("every row has the same features, so there is nothing to learn from")
-    y, classes = number_classes(np.asarray(table.labels).astype(str))
+    if settings.task is not None:
+        check_choice("task", settings.task, ("classification", "regression"))
+    if settings.is_regression:
+        y, classes = numeric_targets(table.labels), None
+    else:
+        y, classes = class_targets(table.labels, is_asked_for=settings.task is not None)
+    check_flag("train_kernel", settings.train_kernel)
+    if settings.landmarks is not None:
+        check_count("landmarks", settings.landmarks, least=2)
     check_number("psd_epsilon", settings.psd_epsilon, low=0)
     if settings.max_qubits is not None:
         check_count("max_qubits", settings.max_qubits)
@@ -138,20 +152,31 @@ def _plan(table: Table, settings: Settings) -> _Plan:
     if table.molecules:
         rows["fingerprints"] = table.molecules.fingerprints()
         groups = table.molecules.scaffolds() if groups is None else groups
-    counts = check_count("folds", settings.folds, least=2), check_count("repeats", settings.repeats)
-    if groups is None:
-        folds = nested_folds(y, *counts, settings.seed)
-    else:
+    if groups is not None:
         groups, _ = pd.factorize(np.asarray(groups), use_na_sentinel=False)
-        folds = group_folds(y, groups, *counts, settings.seed)
+    folds = _folds(y, groups, settings)
     if settings.pca is not None:
         check_count("pca", settings.pca, most=min(table.X.shape[1], *(len(f.train) for f in folds)))
     families = classical_families(settings, with_fingerprints="fingerprints" in rows)
-    return _Plan(y, classes, rows, groups, folds, families | quantum_families(settings, table.X))
+    quantum, left_out = quantum_families(settings, table.X)
+    return _Plan(y, classes, rows, groups, folds, families | quantum, left_out)
+
+
+def _folds(y: np.ndarray, groups: np.ndarray | None, settings: Settings) -> list[Fold]:
+    counts = check_count("folds", settings.folds, least=2), check_count("repeats", settings.repeats)
+    strata = np.zeros(len(y), int) if settings.is_regression else y
+    if groups is None:
+        return nested_folds(strata, *counts, settings.seed)
+    if settings.is_regression and groups.max() < 2:
+        raise ValueError(f"the rows form only {groups.max() + 1} group(s), and splits need three")
+    folds = group_folds(strata, groups, *counts, settings.seed)
+    if settings.is_regression and fold_correlation(folds) >= 1:  # its intervals would be endless
+        raise ValueError("every split tests the same groups; raise --repeats, or use finer groups")
+    return folds
 
 
 def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
-    task = CLASSIFICATION
+    task = regression(float(plan.y.std())) if settings.is_regression else CLASSIFICATION
     outcomes = cross_validate(plan.families, task, plan.rows, plan.y, plan.folds)
     contest = Contest(plan.families, task, plan.folds, outcomes)
     model, chosen = final_model(contest, table, plan.y, plan.classes)
@@ -160,6 +185,10 @@ def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
     sample = sample[np.argsort(plan.y[sample], kind="stable")]
     estimate = model.kernel.estimate(model.model.projection(table.X[sample]))
     rbf = _tuned_rbf(contest, table.X[sample], plan.y[sample])
+    # Only the entries of a plain fidelity kernel are shares of shots.
+    is_counted = model.kind == "fidelity" and settings.mitigation is None
+    shots = (settings.shots or 1024) if is_counted else None
+    simulation = ("qubits", "engine", "discarded_weight")
     contenders = contest.names(quantum=True)
     champion = BEST_QUANTUM if len(contenders) > 1 else contenders[0]
     summary = {
@@ -172,16 +201,20 @@ def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
             "correlation": fold_correlation(plan.folds),
         },
         "models": {name: contest.summary(name) for name in [*plan.families, champion]},
+        "left_out": plan.left_out,
         "difference": contest.difference(champion, contest.best_classical()),
-        "chosen": chosen | {"qubits": estimate.provenance["qubits"]},
-        "diagnostics": _diagnose(estimate.values, rbf, plan.y[sample], settings.shots),
+        "chosen": chosen | {k: v for k, v in estimate.provenance.items() if k in simulation},
+        "diagnostics": _diagnose(estimate.values, rbf, plan.y[sample], shots),
     }
     return Comparison(summary, model, contest, plan.y, estimate.values, plan.y[sample])
 
 
 def _describe_settings(settings: Settings, model: StoredModel) -> dict[str, Any]:
     return vars(settings) | {
-        "feature_map": settings.feature_map and model.describe_map(),
+        "task": settings.task or "classification",
+        "feature_map": settings.feature_map
+        and describe_map(as_feature_map(settings.feature_map), model.width),
+        "mitigation": settings.mitigation and asdict(as_mitigation(settings.mitigation)),
         "reps": settings.reps and list(settings.reps),
         "noise": None if settings.noise is None else resolve_noise(settings.noise).description,
     }
@@ -197,21 +230,23 @@ def _tuned_rbf(contest: Contest, X: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _diagnose(
     quantum: np.ndarray, rbf: np.ndarray, y: np.ndarray, shots: int | None
 ) -> dict[str, Any]:
+    is_continuous = y.dtype.kind == "f"
+
     def figures(gram: np.ndarray) -> dict[str, Any]:
         return {
-            "target_alignment": diagnostics.target_alignment(gram, y),
+            "target_alignment": diagnostics.target_alignment(gram, y, continuous=is_continuous),
             "effective_rank": diagnostics.effective_rank(gram),
             "spectrum": diagnostics.kernel_spectrum(gram)[:50].tolist(),
             **asdict(diagnostics.off_diagonal_spread(gram)),
         }
 
-    spread, shots = diagnostics.off_diagonal_spread(quantum), shots or 1024
+    spread = diagnostics.off_diagonal_spread(quantum)
     return {
         "rows": len(y),
         "quantum": figures(quantum),
         "rbf": figures(rbf),
         "shots": shots,
-        "shot_variance": spread.shot_variance(shots),
-        "shots_needed": spread.shots_needed(),
+        "shot_variance": shots and spread.shot_variance(shots),
+        "shots_needed": shots and spread.shots_needed(),
         "geometric_difference": diagnostics.geometric_difference(rbf, quantum),
     }

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from sklearn.metrics import roc_curve
@@ -20,16 +21,20 @@ if TYPE_CHECKING:
     from qkernel.studies.compare.experiment import Comparison
 
 _LONGEST_NAME = 16
+_MOST_POINTS = 2000
 
 
 def draw_plots(comparison: Comparison) -> dict[str, Plot]:
     summary, contest = comparison.summary, comparison.contest
     rivals = [summary["difference"]["second"], summary["difference"]["first"]]
+    name, draw, order = "roc.png", roc_plot, "class"
+    if contest.task.is_regression:
+        name, draw, order = "predicted.png", predicted_plot, "target"
     return {
         "scores.png": scores_plot(summary["models"], contest.task),
-        "roc.png": roc_plot(contest, comparison.y, rivals),
+        name: draw(contest, comparison.y, rivals),
         "gram.png": Plot(
-            "The chosen quantum kernel, with rows sorted by class, and its largest eigenvalues.",
+            f"The chosen quantum kernel, with rows sorted by {order}, and its largest eigenvalues.",
             render_png(partial(_gram, comparison), (10, 4.4)),
         ),
         **bandwidth_plot(contest, "relative_bandwidth", 'Bandwidth, relative to "auto" or "scale"'),
@@ -83,6 +88,24 @@ def roc_plot(contest: Contest, y: np.ndarray, names: list[str]) -> Plot:
     return Plot(caption, render_png(draw, (5.5, 4.8)))
 
 
+def predicted_plot(contest: Contest, y: np.ndarray, names: list[str]) -> Plot:
+    true = y[np.concatenate([fold.test for fold in contest.folds])]
+    shown = np.random.default_rng(0).permutation(len(true))[:_MOST_POINTS]
+
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(1, len(names), sharex=True, sharey=True)
+        for axes, name, colour in zip(panels, names, PALETTE, strict=False):
+            predicted = np.concatenate([outcome.scores[:, 0] for outcome in contest.outcomes(name)])
+            axes.plot(true[shown], predicted[shown], ".", color=colour, alpha=0.5)
+            axes.plot(*[[y.min(), y.max()]] * 2, ":", color="black", linewidth=0.8)
+            title = f"{contest.title(name)}, R² {contest.scores(name).mean():.3f}"
+            axes.set(title=title, xlabel="True value")
+        panels[0].set_ylabel("Predicted value")
+
+    caption = f"Predicted against true values, for {len(shown):,} test rows from all folds."
+    return Plot(caption, render_png(draw, (9, 4.4)))
+
+
 def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
     """Nothing if no family tried more than one bandwidth."""
     curves = {}
@@ -95,9 +118,11 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
-            style = "o-" if contest.families[name].is_quantum else "s--"
+            family = contest.families[name]
+            marker = "^" if family.is_trained else "o" if family.is_quantum else "s"
+            style = marker + ("-" if family.is_quantum else "--")
             axes.semilogx(*curve, style, color=colour, markersize=4, label=contest.title(name))
-        ticks = min((tried for tried, _ in curves.values()), key=len)
+        ticks = min((tried for tried, _ in curves.values()), key=lambda t: abs(len(t) - 5))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         criterion = contest.task.metrics[contest.task.criterion].title
@@ -105,29 +130,38 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
         figure.legend(loc="outside right upper")
 
     caption = "Validation score at each bandwidth, with the other settings at their best."
-    return {"bandwidth.png": Plot(caption, render_png(draw, (7.5, 4)))} if curves else {}
+    return {"bandwidth.png": Plot(caption, render_png(draw, (8.5, 4)))} if curves else {}
 
 
 def _gram(comparison: Comparison, figure: Figure) -> None:
     matrix, spectrum = figure.subplots(1, 2)
     image = matrix.imshow(comparison.gram, vmin=0, interpolation="nearest")
     figure.colorbar(image, ax=matrix, label="k(x, y)")
-    present, counts = np.unique(comparison.gram_labels, return_counts=True)
+    if classes := comparison.model.classes:
+        _mark_classes(matrix, comparison.gram_labels, classes)
+    else:
+        places = np.linspace(0, len(comparison.gram) - 1, 5).astype(int)
+        values = [f"{value:.3g}" for value in comparison.gram_labels[places]]
+        matrix.set(xticks=places, xticklabels=values, yticks=places, yticklabels=values)
+        matrix.set_xlabel("Target")
+    for (key, label), colour in zip(
+        {"rbf": "Tuned RBF", "quantum": "Quantum"}.items(), PALETTE, strict=False
+    ):
+        sizes = [size for size in comparison.summary["diagnostics"][key]["spectrum"] if size > 1e-9]
+        spectrum.semilogy(np.arange(len(sizes)) + 1, sizes, ".-", color=colour, label=label)
+    spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
+    spectrum.legend()
+
+
+def _mark_classes(matrix: Axes, labels: np.ndarray, classes: list[str]) -> None:
+    present, counts = np.unique(labels, return_counts=True)
     ends = counts.cumsum() - 0.5
-    names = [_short(comparison.model.classes[label]) for label in present]
+    names = [_short(classes[label]) for label in present]
     matrix.set_xticks(ends - counts / 2, names, rotation=0 if len(names) < 4 else 90)
     matrix.set_yticks(ends - counts / 2, names)
     for end in ends[:-1]:
         matrix.axhline(end, color="white", linewidth=0.8)
         matrix.axvline(end, color="white", linewidth=0.8)
-    for (key, label), colour in zip(
-        {"rbf": "Tuned RBF", "quantum": "Quantum"}.items(), PALETTE, strict=False
-    ):
-        values = np.array(comparison.summary["diagnostics"][key]["spectrum"])
-        values = values[values > 1e-9]
-        spectrum.semilogy(np.arange(len(values)) + 1, values, ".-", color=colour, label=label)
-    spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
-    spectrum.legend()
 
 
 def _short(name: str) -> str:

@@ -32,9 +32,9 @@ def load_model(results: str | Path) -> StoredModel:
 def predict_file(
     stored: StoredModel, path: str | Path, *, smiles: str | None = None, header: bool | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The file's cells, and for each row a `prediction` with scores, or else the `problem`.
+    """The file's cells, and for each row a `prediction`, or else the `problem`.
 
-    Both are indexed by the row's number in the file.
+    Classes come with their scores. Both tables are indexed by the row's number in the file.
 
     Args:
         smiles: The column of molecules, if its name is not the one that was trained on.
@@ -50,14 +50,12 @@ def predict_file(
         sizes = np.where(np.isfinite(sizes), 0, np.inf)
     problems[(problems == "") & ~(sizes < _FARTHEST)] = "a value is far outside the training range"
     is_usable = (problems == "").to_numpy()
-    scores = np.full((len(problems), len(stored.classes)), np.nan)
+    scores = np.full((len(problems), len(stored.classes) if stored.classes else 1), np.nan)
     if is_usable.any():
         scores[is_usable] = stored.model(rows.X[is_usable])
-    predictions = np.where(is_usable, np.array(stored.classes)[scores.argmax(axis=1)], "")
-    columns = {
-        f"score_{name}": column for name, column in zip(stored.classes, scores.T, strict=True)
-    }
-    found = pd.DataFrame(
-        {"prediction": predictions, **columns, "problem": problems}, problems.index
-    )
-    return rows.cells, found
+    columns = {"prediction": scores[:, 0]}
+    if stored.classes:
+        names = np.array(stored.classes)
+        columns["prediction"] = np.where(is_usable, names[scores.argmax(axis=1)], "")
+        columns |= {f"score_{name}": column for name, column in zip(names, scores.T, strict=True)}
+    return rows.cells, pd.DataFrame({**columns, "problem": problems}, problems.index)

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from qkernel.kernels.mitigation.settings import Mitigation
+from qkernel.models.families import TRAINING_BATCH, TRAINING_STEPS
 from qkernel.models.folds import INNER_FOLDS
-from qkernel.models.tasks import CLASSIFICATION, Task
+from qkernel.models.tasks import CLASSIFICATION, Task, regression
 from qkernel.noise.source import describe_noise
-from qkernel.reporting.markdown import Rows, escape, markdown_table
+from qkernel.reporting.markdown import Rows, escape, markdown_table, text_table
 
 _VERDICTS = {
     "better": "the quantum kernel is better than",
@@ -14,23 +16,38 @@ _VERDICTS = {
     "no detectable difference": "no detectable difference between the quantum kernel and",
 }
 _FIGURES = {
-    "target_alignment": "Centred alignment with the labels",
+    "target_alignment": "Centred alignment with the target",
     "effective_rank": "Effective rank",
     "mean": "Mean off-diagonal entry",
     "variance": "Variance of those entries",
 }
 
 
+def terminal_lines(summary: dict[str, Any]) -> list[str]:
+    task = _task(summary)
+    return [
+        text_table(score_rows(summary["models"], task)),
+        *_left_out_lines(summary),
+        "",
+        *verdict_lines(summary, task),
+        f"Chosen quantum model: {describe_chosen(summary)}.",
+    ]
+
+
 def write_report(summary: dict[str, Any]) -> list[str]:
+    task, metrics = _task(summary), "ROC-AUC and F1 are means over the classes."
+    if task.is_regression:
+        metrics = "R² is against the whole table's variance; errors are in the target's units."
     return [
         "# Does the quantum kernel help?",
-        *map(escape, verdict_lines(summary)),
+        *map(escape, verdict_lines(summary, task)),
         "## Scores",
-        markdown_table(score_rows(summary["models"])),
+        markdown_table(score_rows(summary["models"], task)),
+        *map(escape, _left_out_lines(summary)),
         "Means over the test folds, with 95% intervals. Intervals and the paired test allow for "
         "the overlap of the folds (Nadeau and Bengio 2003). The quantum kernel is chosen on each "
         "fold's training rows. The best classical model is picked after the fact, which favours "
-        "it a little. ROC-AUC and F1 are means over the classes.",
+        f"it a little. {metrics}",
         "## Setup",
         markdown_table(_setup_rows(summary)),
         "## The chosen kernel",
@@ -42,9 +59,11 @@ def write_report(summary: dict[str, Any]) -> list[str]:
 def score_rows(models: dict[str, Any], task: Task = CLASSIFICATION) -> Rows:
     rows = [["Model", "Candidates", *(metric.title for metric in task.metrics.values())]]
     for model in models.values():
-        cells = [
-            "{mean:.3f} ({low:.3f} to {high:.3f})".format(**model[key]) for key in task.metrics
-        ]
+        cells = []
+        for key, metric in task.metrics.items():
+            digits = ".4g" if math.isinf(metric.bounds[1]) else ".3f"  # errors have any scale
+            mean, low, high = (format(model[key][part], digits) for part in ("mean", "low", "high"))
+            cells.append(f"{mean} ({low} to {high})")
         rows.append([model["title"], str(model["candidates"]), *cells])
     return rows
 
@@ -69,7 +88,13 @@ def verdict_lines(summary: dict[str, Any], task: Task = CLASSIFICATION) -> list[
 
 def describe_chosen(summary: dict[str, Any]) -> str:
     chosen = summary["chosen"]
-    labels = {"qubits": "{} qubit(s)", "reps": "{} repetition(s)", "bandwidth": "bandwidth {:.3g}"}
+    labels = {
+        "qubits": "{} qubit(s)",
+        "reps": "{} repetition(s)",
+        "bandwidth": "bandwidth {:.3g}",
+        "gamma": "gamma {:g}",
+        "discarded_weight": "truncated by up to {:.2g} of a row's weight",
+    }
     details = [label.format(chosen[key]) for key, label in labels.items() if chosen.get(key)]
     return f"{summary['models'][chosen['model']]['title']}: {', '.join(details)}, C {chosen['C']:g}"
 
@@ -85,25 +110,46 @@ def dropped_section(dropped: list[dict[str, Any]]) -> list[str]:
     ]
 
 
+def _task(summary: dict[str, Any]) -> Task:
+    return CLASSIFICATION if "classes" in summary else regression()
+
+
+def _left_out_lines(summary: dict[str, Any]) -> list[str]:
+    return [f"Left out: {title}: {reason}." for title, reason in summary["left_out"].items()]
+
+
 def _setup_rows(summary: dict[str, Any]) -> Rows:
     settings, splits = summary["settings"], summary["splits"]
-    classes = ", ".join(f"{name} ({count})" for name, count in summary["classes"].items())
-    outer = f"{splits['count']} stratified folds"
+    if "classes" in summary:
+        classes = ", ".join(f"{name} ({count})" for name, count in summary["classes"].items())
+        target, outer = ["Classes", f"{classes}; weighted equally"], "stratified"
+    else:
+        spread = "mean {mean:.4g}, standard deviation {deviation:.4g}".format(**summary["target"])
+        target, outer = ["Target", f"{spread}; standardised for each fit"], "shuffled"
+    outer = f"{splits['count']} {outer} folds"
     if splits["groups"]:
         kind = "scaffolds" if splits["by_scaffold"] else "groups"
         outer = f"{splits['count']} random splits of {splits['groups']} {kind}"
     pca = f", then {settings['pca']} principal components" if settings["pca"] else ""
     noise = f"simulated, {describe_noise(settings['noise'])}" if settings["noise"] else "none"
+    further = {
+        "Mitigation": settings["mitigation"] and str(Mitigation(**settings["mitigation"])),
+        "Training": settings["train_kernel"]
+        and f"{TRAINING_STEPS} steps on batches of {TRAINING_BATCH}, anew in every inner fold",
+        "Landmarks": settings["landmarks"] and f"up to {settings['landmarks']}, for every kernel",
+        "Largest bond": settings["max_bond"] and str(settings["max_bond"]),
+    }
     return [
         ["Setting", "Value"],
         ["Data", f"{summary['dataset']}: {summary['rows']} rows"],
         ["Features", ", ".join(summary["features"])],
-        ["Classes", f"{classes}; weighted equally"],
+        target,
         ["Splits", f"{outer}, each tuned on up to {INNER_FOLDS} inner ones"],
         ["Preprocessing", f"standardised (never for amplitude encoding){pca}, within each fold"],
         ["Noise", noise],
         ["Shots", str(settings["shots"] or "none: exact probabilities")],
         ["PSD repair", "clipped" if settings["psd_project"] else "none"],
+        *([name, value] for name, value in further.items() if value),
         ["Seed", str(settings["seed"])],
     ]
 
@@ -114,22 +160,36 @@ def _diagnostics_section(summary: dict[str, Any]) -> list[str]:
         [label, *(f"{found[kernel][key]:.3g}" for kernel in ("quantum", "rbf"))]
         for key, label in _FIGURES.items()
     ]
+    return [
+        escape(
+            f"{describe_chosen(summary)}. It validated best over all folds, and was then fitted "
+            f"on all rows. The figures are for {found['rows']} of those rows, without shots."
+        ),
+        *_weights_lines(summary),
+        markdown_table([["", "Quantum", "Tuned RBF"], *rows]),
+        *([_describe_shot_noise(found)] if found["shots"] else []),
+        f"The geometric difference from RBF is {found['geometric_difference']:.3g}, against "
+        f"√n = {math.sqrt(found['rows']):.3g} (Huang et al. 2021). Far below √n, RBF can learn "
+        "whatever the quantum kernel can. A larger value leaves room for an advantage, but does "
+        "not show one.",
+    ]
+
+
+def _weights_lines(summary: dict[str, Any]) -> list[str]:
+    if not summary["chosen"]["model"].endswith("_trained"):
+        return []
+    weights = ", ".join(f"{weight:.2f}" for weight in summary["chosen"]["weights"])
+    return [
+        f"Its weights are {weights}. They were trained on these rows, which lifts the alignment."
+    ]
+
+
+def _describe_shot_noise(found: dict[str, Any]) -> str:
     resolved = "The entries are all equal, so no number of shots resolves them."
     if found["shots_needed"]:
         resolved = (
             f"About {found['shots_needed']:,} shots make the entries' standard deviation three "
             "times that of shot noise."
         )
-    return [
-        escape(
-            f"{describe_chosen(summary)}. It validated best over all folds, and was then fitted "
-            f"on all rows. The figures are for {found['rows']} rows, without shots."
-        ),
-        markdown_table([["", "Quantum", "Tuned RBF"], *rows]),
-        f"With {found['shots']:,} shots, sampling adds a variance of {found['shot_variance']:.2g}. "
-        + resolved,
-        f"The geometric difference from RBF is {found['geometric_difference']:.3g}, against "
-        f"√n = {math.sqrt(found['rows']):.3g} (Huang et al. 2021). Far below √n, RBF can learn "
-        "whatever the quantum kernel can. A larger value leaves room for an advantage, but does "
-        "not show one.",
-    ]
+    added = f"sampling adds a variance of {found['shot_variance']:.2g}"
+    return f"With {found['shots']:,} shots, {added}. {resolved}"

@@ -99,6 +99,7 @@ class Contest:
     def _estimate(
         self, values: np.ndarray, bounds: tuple[float, float], *, is_exact: bool = False
     ) -> dict[str, Any]:
-        half_a_row = 0 if is_exact else 0.5 / np.mean([len(fold.test) for fold in self.folds])
+        is_coarse = not (is_exact or self.task.is_regression)
+        half_a_row = is_coarse * 0.5 / np.mean([len(fold.test) for fold in self.folds])
         correlation = fold_correlation(self.folds)
         return asdict(corrected_estimate(values, correlation, bounds, float(half_a_row)))
