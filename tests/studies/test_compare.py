@@ -85,6 +85,7 @@ def circuit():
         {"kernel": "projected", "feature_map": AmplitudeMap(), "landmarks": 20},
         {"feature_map": ZZMap(), "noise": "brisbane", "mitigation": "readout+zne", "bandwidth": 1},
         {"feature_map": ZMap(), "noise": "brisbane", "mitigation": "rescale", "shots": 500},
+        {"feature_map": ZMap(1), "noise": "brisbane", "mitigation": "pec", "bandwidth": 0.5},
         {"feature_map": ZZMap(), "max_bond": 1, "bandwidth": 0.3, "kernel": "fidelity"},
         {"feature_map": WeightedMap(PauliMap(["Z", "XY"]), [0.3, 2]), "bandwidth": 0.5},
         {"feature_map": ReuploadingMap(1, [1, 2, 3, 4]), "task": "regression"},

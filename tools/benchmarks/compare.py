@@ -25,7 +25,26 @@ from qkernel.studies import bbbp
 HEADER = timing.HEADER
 TARGETS = {"compare:4x200": 0.5, "compare:8x200": 0.5, "compare:8x5000": 0.5, "bbbp:10": 1}
 
-_MOST_ROWS_IN_FULL, _THINNING = 1000, 7
+_MOST_ROWS_IN_FULL, _THINNING, _FOLDS_RUN = 1000, 10, 1
+# The whole command, but on only some of its five outer folds, which are alike in size and work.
+# Threads that idle at the end of those are counted for the skipped ones too, which is against us.
+_OURS = """
+import sys, time
+from qkernel.cli import main
+from qkernel.studies.compare import experiment
+
+count, folds, validate = int(sys.argv[1]), experiment.nested_folds, experiment.cross_validate
+
+def clocked(*arguments):
+    start = time.perf_counter()
+    outcomes = validate(*arguments)
+    print((time.perf_counter() - start) * (5 / count - 1))  # what was skipped
+    return outcomes
+
+experiment.nested_folds = lambda *arguments: folds(*arguments)[:count]
+experiment.cross_validate = clocked
+sys.exit(main(sys.argv[2:]))
+"""
 # One 5-fold search, not a nested one, over the range of gamma and C that qke compare covers.
 _PEER = """
 import sys, time
@@ -49,7 +68,10 @@ def measure(case: str) -> tuple[list[str], bool]:
     if family == "bbbp":
         return compared(f"bbbp, {size} splits: kernels", *_kernels_and_fits(int(size)), 1)
     n_features, n_rows = map(int, size.split("x"))
-    return compared(f"compare {n_features} × {n_rows}", *_whole_commands(n_features, n_rows), 0.5)
+    title = f"compare {n_features} × {n_rows}"
+    if n_rows > _MOST_ROWS_IN_FULL:
+        title += f", extrapolated from {_FOLDS_RUN} of 5 folds"
+    return compared(title, *_whole_commands(n_features, n_rows), 0.5)
 
 
 def _whole_commands(n_features: int, n_rows: int) -> tuple[float, str, float]:
@@ -64,16 +86,22 @@ def _whole_commands(n_features: int, n_rows: int) -> tuple[float, str, float]:
             return subprocess.check_output(command, cwd=folder, text=True)
 
         table = pd.DataFrame(X).add_prefix("x").assign(y=y)
+        command = "compare", "table.csv", "--target", "y", "--quiet"
+        table[:100].to_csv(Path(folder, "table.csv"), index=False)
+        python("-m", "qkernel", *command, "--folds", 2, "--output-tag", "warm")
         table.to_csv(Path(folder, "table.csv"), index=False)
-        python("-m", "qkernel", "compare", "--dataset", "moons", "--output-tag", "warm", "--quiet")
-        seconds, _ = timed(
-            python, "-m", "qkernel", "compare", "table.csv", "--target", "y", "--quiet"
-        )
+        if n_rows <= _MOST_ROWS_IN_FULL:
+            seconds, _ = timed(python, "-m", "qkernel", *command)
+        else:
+            seconds, printed = timed(python, "-c", _OURS, _FOLDS_RUN, *command)
+            seconds += float(printed.split()[0])
         models = read_json(Path(folder, "results/compare/summary.json"))["models"]
         count = sum(m["candidates"] for n, m in models.items() if n not in ("majority", "quantum"))
         step = 1 if n_rows <= _MOST_ROWS_IN_FULL else _THINNING
         peer_seconds, skipped = timed(python, "-c", _PEER, count, step)
-    peer = f"GridSearchCV, {count} candidates" + (f"; from 1 in {step}" if step > 1 else "")
+    peer = f"GridSearchCV, {count} candidates" + (
+        f"; extrapolated from 1 in {step}" if step > 1 else ""
+    )
     return seconds, peer, peer_seconds + float(skipped)
 
 

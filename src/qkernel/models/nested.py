@@ -1,7 +1,9 @@
 """Tune families of models inside folds, and score them on rows that no step has seen."""
 
+import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +18,7 @@ from qkernel.engines.resources import (
     thread_count,
 )
 from qkernel.engines.tiles import joblib_workers
+from qkernel.kernels import simulated
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import ShotNoiseWarning, Spread, off_diagonal_spread
 from qkernel.kernels.psd import PSDRepair, repair_psd
@@ -215,12 +218,30 @@ def run_jobs(
     threads = min(thread_count(None), max(1, free // (2 * needed)))
     n_jobs = None if joblib_workers() > 1 else threads
     parallel = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-    with single_threaded_blas(2**62), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ShotNoiseWarning)  # a search has bad candidates by design
+    with single_threaded_blas(2**62), _without_repeated_warnings():
         # Inside the task, the rows outlive a lost worker. As arguments Dask would scatter them.
         tasks = (partial(evaluate, one, task, rows[one.reads], y, fold) for one, fold in jobs)
         results = parallel(delayed(job)() for job in tasks)
         return list(progress(results, what, len(jobs)))
+
+
+@contextmanager
+def _without_repeated_warnings() -> Iterator[None]:
+    """A search has bad candidates by design, and would say the same of hundreds of matrices."""
+    log, said = logging.getLogger(simulated.__name__), set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_first = record.msg not in said
+        said.add(record.msg)
+        return is_first
+
+    log.addFilter(is_new)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ShotNoiseWarning)
+            yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def _bytes_needed(family: Family, n_rows: int) -> int:

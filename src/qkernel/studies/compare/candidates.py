@@ -10,6 +10,7 @@ from sklearn.base import clone
 from qkernel.checks import check_choice, check_count
 from qkernel.engines.fidelity import compile_engine
 from qkernel.feature_maps import FeatureMap, ZMap, ZZMap, as_feature_map
+from qkernel.feature_maps.named import ENTANGLEMENTS
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
 from qkernel.kernels.mitigation.settings import MitigationLike
@@ -119,7 +120,7 @@ def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Famil
             chosen[f"{name}_trained"] = twin
     if not chosen:
         raise next(iter(errors.values()))
-    return chosen, {title: str(error) for title, error in errors.items()}
+    return chosen, {t: str(error).removesuffix("; leave it out") for t, error in errors.items()}
 
 
 def _contenders(settings: Settings, n_features: int) -> dict[str, tuple[str, str, FeatureMap]]:
@@ -159,6 +160,8 @@ def _checked_kernel(
         max_bond=settings.max_bond,
         **{} if settings.mitigation is None else {"mitigation": settings.mitigation},
     )
+    if isinstance(pattern := getattr(feature_map, "entanglement", None), str):
+        check_choice("entanglement", pattern, ENTANGLEMENTS)  # or the width would get the blame
     reps = settings.reps or ((1, 2) if settings.feature_map is None else ())
     has_depth = hasattr(feature_map, "reps") or hasattr(feature_map, "layers")
     depths: list[dict[str, Any]] = [{"reps": n} for n in reps if has_depth] or [{}]
