@@ -15,7 +15,15 @@ from ibm_stand_in import ENDINGS, PAID
 from oracles import assert_close, random_rows
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 
-from qkernel import AngleMap, BudgetError, Device, DeviceError, FidelityKernel, QuantumSVC
+from qkernel import (
+    AmplitudeMap,
+    AngleMap,
+    BudgetError,
+    Device,
+    DeviceError,
+    FidelityKernel,
+    QuantumSVC,
+)
 from qkernel.devices import cost
 
 X, SHOTS = random_rows(5, 2), 400
@@ -255,6 +263,8 @@ def test_qubit_that_breaks_midway(ibm, three_jobs, caplog):
 def test_least_busy_resumes_where_it_began(ibm):
     interrupt(ibm, "poll", backend="least_busy")
     ibm.queue_lengths["ibm_manila"] = 99
+    unrelated = FidelityKernel(AmplitudeMap(), device=Device("least_busy").connect())
+    assert unrelated.dry_run([[1.0, 2.0]]).cost.backend == "ibm_lima"
     assert measure(backend="least_busy").provenance["backend"] == "ibm_manila"
     ibm.assert_paid_once(15)
     assert measure(backend="least_busy").provenance["backend"] == "ibm_lima"

@@ -29,6 +29,7 @@ from qkernel import (
     ZZMap,
 )
 from qkernel.engines.resources import thread_count
+from qkernel.engines.vectors import VectorEngine
 
 X = random_rows(12, 3)
 KERNELS = {
@@ -259,3 +260,24 @@ def test_new_process_gives_the_same_shots_and_loads_nothing_heavy():
 @parametrize_with_checks([FidelityKernel()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("noise", [None, "brisbane"])
+def test_a_fitted_kernel_prepares_its_rows_once_and_is_never_stale(noise, monkeypatch):
+    rows, new = np.random.default_rng(0).random((30, 3)), [[0.1, 0.2, 0.3]]
+    kernel, fresh = FidelityKernel(noise=noise).fit(rows), FidelityKernel(noise=noise)
+    size, prepared, prepare = len(pickle.dumps(kernel)), [], VectorEngine.prepare
+
+    def counting(self, values, **options):
+        prepared.append(len(values))
+        return prepare(self, values, **options)
+
+    monkeypatch.setattr(VectorEngine, "prepare", counting)
+    assert_close(kernel.transform(new), kernel.transform(new))
+    assert prepared == [1, 30, 1]
+    assert len(pickle.dumps(kernel)) == size
+    rows[3] = 0
+    assert_close(kernel(new, rows), fresh(new, rows))
+    for each in (kernel, fresh):
+        each.set_params(feature_map=ZZMap(1))
+    assert_close(kernel(new, rows), fresh(new, rows))

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 import pytest
 from oracles import assert_close, pair_circuit, random_rows
+from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error, pauli_error
 from sklearn.base import clone
@@ -24,6 +25,7 @@ from qkernel.feature_maps.base import placed_instructions
 from qkernel.kernels.mitigation.folding import extrapolate, folded
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.resolve import resolve_noise
+from qkernel.noise.source import NoiseSource
 
 pytestmark = pytest.mark.filterwarnings("ignore::qkernel.ShotNoiseWarning")
 
@@ -107,9 +109,8 @@ def test_the_error_is_cut_tenfold_on_four_qubits(noise, mitigation):
 def test_folding_triples_every_noisy_gate_and_keeps_the_unitary(noise):
     source = resolve_noise(noise)
     halves = transpile_halves(ZZMap().build(3), source)
-    before, after = (
-        pair_circuit(h, [1, 2, 3], [3, 1, 2]) for h in (halves, folded(halves, source, 3))
-    )
+    before = pair_circuit(halves, [1, 2, 3], [3, 1, 2])
+    after = folded(before, source, 3)
     assert Operator(after).equiv(Operator(before))
     gates = [[g for g in placed_instructions(c) if g[0] != "rz"] for c in (before, after)]
     assert sorted(gates[1]) == sorted(3 * gates[0])
@@ -249,3 +250,43 @@ def test_mitigated_models_clone_pickle_and_predict():
 def test_mistakes_show_at_fit(settings, cause):
     with pytest.raises(ValueError, match=cause):
         FidelityKernel(**settings).fit(X)
+
+
+def test_idle_qubits_are_not_read():
+    wide = QuantumCircuit(5, 2).compose(ZZMap().build(2), [1, 3])
+    settings = {"noise": "brisbane", "mitigation": "rescale"}
+    assert_close(FidelityKernel(wide, **settings)(X), FidelityKernel(**settings)(X))
+
+
+def test_a_fitted_kernel_corrects_a_row_alike_without_a_seed():
+    kernel = FidelityKernel(noise="brisbane", mitigation="rescale", shots=500).fit(X)
+    first, second = kernel.estimate(X), kernel.estimate(X)
+    assert (first.raw_values != second.raw_values).any()
+    assert_close(first.raw_values.diagonal(), second.raw_values.diagonal())
+
+
+def test_twirling_evens_out_the_misreading_rates(ibm):
+    def rates(twirling):
+        device = Device("ibm_manila", twirling=twirling, layout=[0, 1])
+        return (
+            FidelityKernel(device=device, shots=64).estimate(X[:1]).measurement.origins[0].misread()
+        )
+
+    uneven = rates(False)
+    assert np.ptp(uneven, axis=1).min() > 0.005
+    assert_close(rates(True), uneven.mean(axis=1, keepdims=True).repeat(2, axis=1))
+
+
+def test_folds_run_on_the_qubits_of_reused_counts(tmp_path, monkeypatch):
+    def estimate(**settings):
+        with Device("fake_manila", journal=tmp_path / "j.sqlite", reuse=True) as device:
+            return FidelityKernel(device=device, shots=64, **settings).estimate(X[:2])
+
+    usual = FidelityKernel(noise="fake_manila").estimate(X).provenance["layout"]
+    other = [1, 2] if set(usual) != {1, 2} else [3, 4]
+    with monkeypatch.context() as patch:  # as under another calibration
+        placed = NoiseSource.with_transpiler
+        patch.setattr(NoiseSource, "with_transpiler", lambda s, level, _: placed(s, level, other))
+        estimate()
+    jobs = estimate(mitigation="zne").provenance["jobs"]
+    assert [job["layout"] for job in jobs] == [other, other]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from oracles import assert_close, random_circuit, random_rows
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.quantum_info import Statevector, partial_trace
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from sklearn.datasets import load_iris
@@ -79,3 +80,10 @@ def test_it_classifies_out_of_the_box():
 @parametrize_with_checks([ProjectedKernel(AngleMap())])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_unused_classical_bits_and_idle_qubits_are_no_features():
+    circuit = QuantumCircuit(QuantumRegister(4), ClassicalRegister(2, "meas"))
+    circuit.compose(AngleMap().build(3), [0, 1, 3], inplace=True)
+    kernel = ProjectedKernel(circuit, device=Device("aer"), shots=4000, random_state=0)
+    assert_close(kernel.expectations(X), ProjectedKernel(AngleMap()).expectations(X), 0.06)

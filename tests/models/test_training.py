@@ -3,6 +3,7 @@ import pytest
 from oracles import assert_close, random_rows, statevector_kernel
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -13,6 +14,7 @@ from qkernel import (
     BudgetError,
     CircuitMap,
     Device,
+    DeviceError,
     FidelityKernel,
     ProjectedKernel,
     ReuploadingMap,
@@ -100,7 +102,8 @@ def test_the_names_of_classes_and_the_units_of_values_do_not_matter():
     assert_close(weights(np.array(["z", "a", "m"])[CLASSES]), weights(CLASSES), 1e-6)
     assert_close(weights(2 - CLASSES), weights(CLASSES), 1e-6)
     assert_close(weights(5 - 1000 * X[:, 1]), weights(X[:, 1]), 1e-6)
-    assert np.abs(weights(np.round(1000 * X[:, 1]).astype(int))).argmax() == 1
+    with pytest.raises(ValueError, match="values or classes; say task="):
+        weights(np.round(1000 * X[:, 1]))
 
 
 def test_weights_without_effect_are_named():
@@ -121,13 +124,22 @@ def test_a_device_is_priced_at_its_worst_case_before_anything_is_sent(ibm):
         )
         return TrainedKernel(kernel, max_iter=3, batch_size=4)
 
-    cost = step(None).cost(X)
-    assert (cost.circuits, cost.jobs) == (3 * 2 * 10, 3)
+    cost = step(None).cost(X[:8])
+    assert (cost.circuits, cost.jobs) == (3 * 2 * 10 + 36, 3 + 1)
     with pytest.raises(BudgetError):
-        step(cost.qpu_seconds - 0.1).fit(X, CLASSES)
+        step(cost.qpu_seconds - 0.1).fit_transform(X[:8], CLASSES[:8])
     assert not ibm.jobs
-    step(cost.qpu_seconds + 1e-6).fit(X, CLASSES)
-    assert len(ibm.jobs) == 3
+
+    def drop(number):
+        if number == 2:
+            raise RequestsApiError("Connection aborted")
+
+    ibm.hooks["poll"], affordable = drop, step(cost.qpu_seconds + 1e-6)
+    with pytest.raises(DeviceError):
+        affordable.fit_transform(X[:8], CLASSES[:8])
+    ibm.hooks.clear()
+    affordable.fit_transform(X[:8], CLASSES[:8])
+    assert len(ibm.jobs) == 4
 
 
 @pytest.mark.parametrize(

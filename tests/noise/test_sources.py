@@ -142,10 +142,10 @@ def test_edited_noise_is_not_served_from_the_cache():
     assert np.all(np.array(after) < np.array(before) - 0.2)
 
 
-def test_idle_qubit_of_the_map_is_still_read():
+def test_idle_qubit_of_the_map_is_not_read():
     circuit = QuantumCircuit(2)
     circuit.rz(Parameter("a"), 0)
-    assert_close(FidelityKernel(circuit, noise="brisbane")([[0.3]]), 0.975**2)
+    assert_close(FidelityKernel(circuit, noise="brisbane")([[0.3]]), 0.975)
 
 
 @pytest.mark.parametrize(

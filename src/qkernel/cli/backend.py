@@ -96,9 +96,10 @@ def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]
 
 
 def kernel_dry_run_output(dry_run: DryRun) -> Output:
-    basis = "simulated" if dry_run.is_simulated else "the chance that no error occurs"
-    prediction = {"Predicted k(x,x)": f"{dry_run.predicted_diagonal:.3f} ({basis})"}
-    data = {"predicted_diagonal": dry_run.predicted_diagonal}
+    prediction, data = {}, {"predicted_diagonal": dry_run.predicted_diagonal}
+    if dry_run.predicted_diagonal is not None:
+        basis = "simulated" if dry_run.is_simulated else "the chance that no error occurs"
+        prediction["Predicted k(x,x)"] = f"{dry_run.predicted_diagonal:.3f} ({basis})"
     if overhead := dry_run.sampling_overhead:
         prediction["PEC sampling overhead"], data["sampling_overhead"] = f"{overhead:.3g}", overhead
     return dry_run_output(dry_run.cost, prediction, data)

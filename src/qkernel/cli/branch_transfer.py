@@ -13,7 +13,7 @@ SUMMARY = "Run the branch-transfer coherence benchmark, in simulation or on a de
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--mode", choices=["all", "rp_z", "coherence_witness"], default="all", help="default: all")
-    add("--include-y-basis", action="store_true", help="add the Y and XY bases; part of --mode all")
+    add("--include-y-basis", action="store_true", help="measure Y and XY beside X, as --mode all")
     add("--from-counts", type=Path, metavar="FILE", help="analyse stored counts instead")
     options.add_output(parser)
 

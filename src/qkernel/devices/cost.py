@@ -152,15 +152,18 @@ class Cost:
         seconds_each = (self.qpu_seconds - SECONDS_PER_JOB * self.jobs) / self.circuits
         return max(0, math.floor(left / seconds_each / self.fitting_rows[1]))
 
-    def repeated(self, times: int) -> "Cost":
+    def repeated(self, times: int, then: "Cost | None" = None) -> "Cost":
         """The worst case of an iterative method that makes this call so many times, each anew."""
-        circuits, jobs, seconds = (times * n for n in (self.circuits, self.jobs, self.qpu_seconds))
+        circuits, jobs, seconds = (
+            times * getattr(self, name) + getattr(then, name, 0)
+            for name in ("circuits", "jobs", "qpu_seconds")
+        )
         left = (self.budget_seconds or 0) - self.spent_seconds - SECONDS_PER_JOB * jobs
         share = max(0, left) / (seconds - SECONDS_PER_JOB * jobs) if circuits else 0
         return replace(
             self,
-            circuits=int(circuits),
-            jobs=int(jobs),
+            circuits=circuits,
+            jobs=jobs,
             qpu_seconds=seconds,
             reusable_circuits=0,
             fitting_shots=math.floor(share * self.shots) if share < 1 else 0,

@@ -181,27 +181,36 @@ class Device(BaseEstimator):
             budget_seconds=budget,
             reuse=check_flag("reuse", self.reuse),
             transpiled=self._run.transpiled,
-            machine=self._machine(connect=connect),
+            machine=self._machine(requests, connect=connect),
         )
 
-    def _machine(self, *, connect: bool) -> Machine:
+    def _machine(self, requests: Sequence[Request] = (), *, connect: bool) -> Machine:
         backend, run = self.backend, self._run
         if isinstance(backend, str):
             if kind_of(self.backend) == Kind.SIMULATOR:
                 return local_machine(backend)
-            if (key := (backend, self.instance)) not in run.connections:
-                with self._journal_if_any() as journal:
-                    if backend == LEAST_BUSY:
-                        backend = journal.least_busy(reuse=self.reuse) or LEAST_BUSY
+            name = self._earlier_choice(requests) if backend == LEAST_BUSY else backend
+            if (name, self.instance) not in run.connections:
                 if not connect:
-                    name = _STANDS_FOR_LEAST_BUSY if backend == LEAST_BUSY else backend
-                    return replace(local_machine(name), stands_for=backend)
-                run.connections[key] = ibm_backend(backend, self.instance)
-            backend = run.connections[key]
+                    snapshot = _STANDS_FOR_LEAST_BUSY if name == LEAST_BUSY else name
+                    return replace(local_machine(snapshot), stands_for=name)
+                found = run.connections[name, self.instance] = ibm_backend(name, self.instance)
+                run.connections.setdefault((found.name, self.instance), found)
+            backend = run.connections[name, self.instance]
         machine = run.machines.get(id(backend))
         if machine is None or time.monotonic() > machine.read_at + _CALIBRATION_LASTS:
             machine = run.machines[id(backend)] = Machine.of(backend)
         return machine
+
+    def _earlier_choice(self, requests: Sequence[Request]) -> str:
+        """Resuming must find the same device, even if another is now less busy."""
+        options = self._options()
+
+        def keys_on(name: str) -> set[str]:
+            return {options.journal_key(request, f"{Kind.IBM} {name}") for request in requests}
+
+        with self._journal_if_any() as journal:
+            return journal.least_busy(keys_on, reuse=self.reuse) or LEAST_BUSY
 
     def _journal_path(self) -> Path:
         wanted = kind_of(self.backend) == Kind.IBM if self.journal is None else self.journal

@@ -104,6 +104,9 @@ def _send(plan: Plan, shares: list[Share], queue: IBMQueue | None, seed: int) ->
     pubs = [_pub(plan.circuits[s.load], intent) for s, intent in zip(shares, intents, strict=True)]
     job = Job(f"qkernel-{uuid.uuid4().hex}", None, "intended", queue.instance if queue else None)
     calibration = order.machine.snapshot(sorted({q for s in shares for q in plan.qubits[s.load]}))
+    if order.options.twirling:  # which makes a qubit's two ways of misreading equally likely
+        means = {qubit: [sum(pair) / 2] * 2 for qubit, pair in calibration["misread"].items()}
+        calibration = calibration | {"misread": means}
     if queue:
         _keep_to_rate(journal)
     journal.intend(job, intents, order.shots, calibration, is_queued=queue is not None)

@@ -11,10 +11,11 @@ import socket
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -137,16 +138,24 @@ class Journal:
         )
         return {run for run, owner, is_cut in runs if is_cut or not is_alive(owner)}
 
-    def least_busy(self, *, reuse: bool) -> str | None:
-        """The device that this run chose, or else the run that it would resume."""
+    def least_busy(self, keys_on: Callable[[str], set[str]], *, reuse: bool) -> str | None:
+        """The device that this run chose, or else a run that it would resume.
+
+        Args:
+            keys_on: The keys that the present requests would have on a device.
+        """
         choices = self.db.execute(
-            "SELECT id, least_busy FROM runs WHERE least_busy IS NOT NULL AND (id = :run OR id IN "
-            "(SELECT holder FROM batches JOIN jobs ON job = tag WHERE jobs.state != 'failed')) "
-            "ORDER BY id = :run DESC, rowid DESC",
+            "SELECT DISTINCT runs.id, least_busy, key FROM runs "
+            "LEFT JOIN batches ON holder = runs.id LEFT JOIN jobs ON job = tag "
+            "WHERE least_busy IS NOT NULL AND (runs.id = :run OR jobs.state != 'failed') "
+            "ORDER BY runs.id = :run DESC, runs.rowid DESC",
             {"run": self.run},
         ).fetchall()
-        resumable = self._unfinished_runs() | {self.run}
-        return next((name for run, name in choices if reuse or run in resumable), None)
+        unfinished, keys_on = self._unfinished_runs(), cache(keys_on)
+        for run, name, key in choices:
+            if run == self.run or ((reuse or run in unfinished) and key in keys_on(name)):
+                return name
+        return None
 
     def batches(self, key: str, shots: int) -> list[Batch]:
         """Those that have not failed: this run's in the order of use, then others, newest first."""

@@ -50,6 +50,9 @@ class Options:
             )
         return machine.source.with_transpiler(self.optimization_level, self.layout)
 
+    def journal_key(self, request: Request, machine_identity: str) -> str:
+        return content_hash(request.key, machine_identity, *vars(self).values())
+
     def for_sampler(self) -> dict[str, Any]:
         sequence = self.dynamical_decoupling
         return {
@@ -72,7 +75,7 @@ class Order:
     """The run's circuits so far, by request and noise source."""
 
     def journal_key(self, request: Request) -> str:
-        return content_hash(request.key, self.machine.identity, *vars(self.options).values())
+        return self.options.journal_key(request, self.machine.identity)
 
     def transpile(self, request: Request) -> QuantumCircuit:
         source = self.options.applied_to(self.machine)
@@ -116,13 +119,22 @@ class Plan:
         whole = {b.id: b for b, found in pairs if b.standing == "unfinished" and found.is_whole}
         return list(whole.values())
 
-    @property
+    @cached_property
     def n_missing(self) -> int:
         return sum(len(match.missing) for match in self.matches)
 
     @cached_property
     def circuits(self) -> list[QuantumCircuit]:
-        return [self._circuit(match) for match in self.matches]
+        by_key: dict[str, QuantumCircuit] = {}
+        for match in self.matches:
+            if (key := match.request.key) in by_key:
+                continue
+            if match.request.variant_of:
+                original, vary = match.request.variant_of
+                by_key[key] = vary(by_key[original], self.order.machine.source)
+            else:
+                by_key[key] = self._circuit(key)
+        return [by_key[match.request.key] for match in self.matches]
 
     @cached_property
     def packed_circuits(self) -> list[bytes]:
@@ -143,14 +155,15 @@ class Plan:
     def jobs(self) -> list[list[Share]]:
         return split_into_jobs(self.loads, self.order.shots, self.order.options.twirling)
 
-    def _circuit(self, match: Match) -> QuantumCircuit:
+    def _circuit(self, key: str) -> QuantumCircuit:
         """The one that measured the other entries, so that a matrix comes from one layout."""
-        if match.latest_batch is not None:
-            circuit = self.journal.circuit(match.latest_batch)
-            if not len(match.missing) or not (fault := self.order.machine.fault_in(circuit)):
+        matches = [match for match in self.matches if match.request.key == key]
+        if latest := max(match.latest_batch or 0 for match in matches):
+            circuit = self.journal.circuit(latest)
+            if not self.n_missing or not (fault := self.order.machine.fault_in(circuit)):
                 return circuit
             _log.warning("choosing a new layout for the remaining entries: %s", fault)
-        return self.order.transpile(match.request)
+        return self.order.transpile(matches[0].request)
 
     def cost(self) -> Cost:
         order, twirling = self.order, self.order.options.twirling

@@ -38,6 +38,8 @@ class Request:
     """Gives the native, measured circuit, whose parameters belong to one `ParameterVector`."""
     rows: np.ndarray
     picks: np.ndarray
+    variant_of: tuple[str, Callable[[QuantumCircuit, NoiseSource], QuantumCircuit]] | None = None
+    """An earlier request's key, and what to make of its circuit, so that both share a layout."""
 
     @classmethod
     def of(cls, circuit: QuantumCircuit, values: ArrayLike | None = None) -> Self:

@@ -30,6 +30,7 @@ ENGINES = ("auto", "statevector", "density", "mps", "aer")
 _ENGINES_KEPT = 32
 # Below these widths vectors are so cheap that laying out a chain costs more than it could save.
 _NARROWEST_CHAIN, _NARROWEST_NOISY_CHAIN = 10, 7
+_SOONER_WITHOUT_LINKS = 3
 _MOST_LINKS_PER_QUBIT = 3
 _PROBED_WIDTH = 20
 _WIDEST_TRAJECTORY = 30
@@ -174,9 +175,10 @@ def _chosen_chains(
     """The chains, if they are asked for or cheaper, and their bonds stay within the limit."""
     if engine != "auto":
         return lay_out() if engine == "mps" else []
-    if n_qubits < (_NARROWEST_NOISY_CHAIN if is_noisy else _NARROWEST_CHAIN):
-        return []
     links = {frozenset(qubits) for _, qubits in placed_instructions(circuit) if len(qubits) > 1}
+    narrowest = _NARROWEST_NOISY_CHAIN if is_noisy else _NARROWEST_CHAIN
+    if n_qubits < narrowest - (0 if links else _SOONER_WITHOUT_LINKS):
+        return []
     is_dense = len(links) > _MOST_LINKS_PER_QUBIT * n_qubits
     if is_dense and n_qubits <= _PROBED_WIDTH and _fits(_vector_footprint(n_qubits, is_noisy)):
         return []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.engine import Engine
+from qkernel.engines.engine import Engine, Prepared
 from qkernel.engines.resources import (
     SURELY_AVAILABLE,
     available_memory,
@@ -15,6 +15,26 @@ from qkernel.feature_maps import FeatureMap
 
 FEWER_QUBITS = "use fewer features (PCA, say), or amplitude encoding, which needs log₂ as many"
 _ROWS_CHECKED_AT_ONCE = 2048
+_MOST_BYTES_REMEMBERED = 2**28
+
+
+class Memo:
+    """The columns that were last prepared, so that predicting a few rows need not repeat that."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Engine, np.ndarray, Prepared] | None = None
+
+    def effects(self, engine: Engine, values: np.ndarray, n_threads: int) -> Prepared:
+        if (last := self._last) and last[0] is engine and np.array_equal(last[1], values):
+            return last[2]
+        self._last = last = None  # before its successor is made
+        prepared = engine.prepare(values, as_effects=True, n_threads=n_threads)
+        if prepared.rows.nbytes <= _MOST_BYTES_REMEMBERED:
+            self._last = engine, values.copy(), prepared
+        return prepared
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Memo, ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +83,9 @@ class Job:
                 except ValueError:  # again from the top, so that the message has the right index
                     self.engine.check(values[:stop])
 
-    def evaluate(self, n_threads: int, max_memory: int | None = None) -> tuple[np.ndarray, float]:
+    def evaluate(
+        self, n_threads: int, max_memory: int | None = None, memo: Memo | None = None
+    ) -> tuple[np.ndarray, float]:
         """The matrix, and the most weight that truncation took from any row."""
         engine, is_gram = self.engine, self.columns is None
         columns = self.rows if self.columns is None else self.columns
@@ -78,7 +100,9 @@ class Job:
                 left = engine.prepare(values, as_effects=False, n_threads=n_threads)
                 for first in range(top if is_gram else 0, len(columns), block_rows):
                     right = left
-                    if engine.is_noisy or not is_gram or first != top:
+                    if memo and len(out) < len(columns) <= block_rows:
+                        right = memo.effects(engine, columns, n_threads)
+                    elif engine.is_noisy or not is_gram or first != top:
                         values = columns[first : first + block_rows]
                         right = engine.prepare(values, as_effects=True, n_threads=n_threads)
                     discarded = max(discarded, left.discarded_weight, right.discarded_weight)

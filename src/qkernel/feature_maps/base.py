@@ -54,11 +54,16 @@ class FeatureMap(BaseEstimator, ABC):
         """`circuit_hash` of the circuit, which for a small job costs more than simulating it."""
         # Only for our own maps with plain options is it known that nothing else counts.
         is_ours = type(self).__module__.startswith(__package__)
-        if is_ours and all(
-            isinstance(value, str | int | float | None) for value in vars(self).values()
-        ):
-            return _remembered_hash(type(self), n_features, **vars(self))
+        options = {k: tuple(v) if type(v) is list else v for k, v in vars(self).items()}
+        if is_ours and all(map(_is_plain, options.values())):
+            return _remembered_hash(type(self), n_features, **options)
         return circuit_hash(self.build(n_features))
+
+
+def _is_plain(value: object) -> bool:
+    if type(value) is tuple:
+        return all(type(item) is str for item in value)
+    return isinstance(value, str | int | float | None)
 
 
 @lru_cache(maxsize=256, typed=True)

@@ -42,9 +42,15 @@ class CircuitMap(FeatureMap):
                 f"the circuit has {count} parameter(s){besides}, but the data has "
                 f"{n_features} feature(s); each parameter takes one column"
             )
-        if self.circuit.num_clbits:
-            return self.circuit.remove_final_measurements(inplace=False)
-        return self.circuit
+        if not self.circuit.num_clbits:
+            return self.circuit
+        circuit = self.circuit.remove_final_measurements(inplace=False)
+        if any(item.clbits for item in circuit.data):  # engines refuse these by name
+            return circuit
+        quantum = QuantumCircuit(circuit.qubits, global_phase=circuit.global_phase)
+        for item in circuit.data:
+            quantum.append(item)
+        return quantum
 
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
         if not (weights := self._weights()):
@@ -66,9 +72,8 @@ class CircuitMap(FeatureMap):
     def _weights(self) -> dict[str, float]:
         if self.weights is None:
             return {}
-        given = (
-            self.weights if isinstance(self.weights, Mapping) else dict.fromkeys(self.weights, 1)
-        )
+        given = [self.weights] if isinstance(self.weights, Parameter | str) else self.weights
+        given = given if isinstance(given, Mapping) else dict.fromkeys(given, 1)
         weights = {str(name): check_number(f"the weight {name}", v) for name, v in given.items()}
         if unknown := [name for name in weights if not self.circuit.has_parameter(name)]:
             raise ValueError(f"weights must list parameters of the circuit, got {unknown[0]!r}")

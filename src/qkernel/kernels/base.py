@@ -114,7 +114,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), rows)
         else:
             self.bandwidth_ = self._bandwidth()
-        self.X_fit_ = rows
+        self.X_fit_, self._fitted_seed = rows, draw_seed(None)
         self._n_features_out = len(rows)
         return self
 
@@ -165,6 +165,10 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             write_keeping_earlier(out, estimate.values)
             return replace(estimate, values=np.load(out, mmap_mode="r"))
         return estimate
+
+    def _seed_of_rows(self, seed: int) -> int:
+        """For what is measured once a row. Once fitted, it holds for every block."""
+        return getattr(self, "_fitted_seed", seed) if self.random_state is None else seed
 
     def _wants_auto(self, feature_map: FeatureMap) -> bool:
         return self.bandwidth == "auto" and not feature_map.normalises_rows

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 
 from qkernel.checks import check_count
 from qkernel.engines.engine import Engine
 from qkernel.engines.fidelity import compile_engine, probabilities
-from qkernel.engines.job import Job
+from qkernel.engines.job import Job, Memo
 from qkernel.engines.resources import require_entries, thread_count
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
@@ -98,6 +99,11 @@ class FidelityKernel(QuantumKernel):
         self.engine = engine
         self.max_bond = max_bond
 
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Remember the rows, and find an `"auto"` bandwidth by exact simulation."""
+        self._memo = Memo() if self.max_memory is None else None
+        return super().fit(X)
+
     def device_and_shots(self) -> tuple["Device", int]:
         device, shots = super().device_and_shots()
         mitigation = self._mitigation()
@@ -113,12 +119,14 @@ class FidelityKernel(QuantumKernel):
         engine, provenance = self._compile(X.shape[1])
         feature_map = as_feature_map(self.feature_map)
         seed = 0 if self.shots is None else draw_seed(self.random_state)
-        means = Means(thread_count(self.n_jobs), self.max_memory, out)
+        means = Means(thread_count(self.n_jobs), self.max_memory, out, getattr(self, "_memo", None))
         if mitigation := self._mitigation():
             require_entries(12 * len(X) * len(X if Y is None else Y), "mitigating this matrix")
             count = self.shots and mitigation.shots_per_circuit(self.shots)
-            setup, means = self._setup(X.shape[1]), replace(means, out=None)
-            simulator = Simulator(setup, mitigation, count, seed, means, self.engine)
+            setup, means = self._setup(X.shape[1]), replace(means, out=None, memo=None)
+            simulator = Simulator(
+                setup, mitigation, count, seed, self._seed_of_rows(seed), means, self.engine
+            )
             return simulate_mitigated(simulator, X, Y, self._pec_seed(), provenance)
 
         job, shots = Job.of(engine, feature_map, X, Y), None

@@ -32,9 +32,9 @@ _MOST_QUBITS_SIMULATED, _ROWS_SIMULATED = 8, 16
 @dataclass(frozen=True)
 class DryRun:
     cost: Cost
-    predicted_diagonal: float
+    predicted_diagonal: float | None = None
     """The mean k(x, x) that the calibration predicts; 1 on a perfect device."""
-    is_simulated: bool
+    is_simulated: bool = False
     """If not, the circuit is too wide, and the prediction is the chance that no error occurs."""
     sampling_overhead: float | None = None
     """Of PEC."""

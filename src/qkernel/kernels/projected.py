@@ -100,7 +100,7 @@ class ProjectedKernel(QuantumKernel):
         )
 
     def _expectations(self, X: np.ndarray) -> Expectations:
-        seed = draw_seed(self.random_state)
+        seed = self._seed_of_rows(draw_seed(self.random_state))
         if self.device is not None:
             device, count = self.device_and_shots()
             return measured_expectations(*device.measure(self._requests(X, None), count, seed))
@@ -134,7 +134,7 @@ class ProjectedKernel(QuantumKernel):
         return [basis_request(as_feature_map(self.feature_map), rows)]
 
     def _forecast(self, X: np.ndarray, device: "Device") -> dict[str, Any]:
-        return {"predicted_diagonal": 1.0, "is_simulated": True}
+        return {}
 
 
 def _gaussian(rows: np.ndarray, columns: np.ndarray | None, gamma: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qkernel.engines.job import Job
+from qkernel.engines.job import Job, Memo
 from qkernel.engines.resources import available_memory
 from qkernel.engines.tiles import Tile, joblib_workers, tiles
 from qkernel.engines.trajectories import TrajectoryEngine
@@ -35,6 +35,7 @@ class Means:
     n_threads: int
     max_memory: int | None = None
     out: Path | None = None
+    memo: Memo | None = None
 
 
 def simulate(job: Job, shots: Shots | None, means: Means) -> tuple[np.ndarray, float]:
@@ -50,7 +51,7 @@ def simulate(job: Job, shots: Shots | None, means: Means) -> tuple[np.ndarray, f
     n_workers = joblib_workers() if seconds > _WORTH_SENDING else 1
     if means.out is None and n_workers == 1 and seconds < _LONG:
         _announce(job, seconds / means.n_threads)
-        values, discarded = job.evaluate(means.n_threads, means.max_memory)
+        values, discarded = job.evaluate(means.n_threads, means.max_memory, means.memo)
         if shots:
             sample_in_place(values, shots, is_gram=job.columns is None, n_threads=means.n_threads)
     else:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils import gen_batches
 
+from qkernel.devices.cost import Cost
+from qkernel.devices.request import Request
 from qkernel.engines.fidelity import compile_engine
 from qkernel.engines.resources import single_threaded_blas, thread_count
 from qkernel.engines.vectors import VectorEngine
@@ -57,13 +59,23 @@ class Objective:
 
     def spsa_gradient(self, weights: np.ndarray, shift: np.ndarray) -> tuple[float, np.ndarray]:
         """The same from two matrices, at `weights ± shift`, however many weights there are."""
-        kernels = [self.kernel_at(weights + shift), self.kernel_at(weights - shift)]
         if self.kernel.device is not None:  # in one job
             device, shots = self.kernel.device_and_shots()
-            requests = [request for kernel in kernels for request in kernel.requests(self.rows)]
-            device.measure(requests, shots, draw_seed(self.kernel.random_state))
-        above, below = (self.alignment(kernel(self.rows))[0] for kernel in kernels)
+            device.measure(
+                self._requests(weights, shift), shots, draw_seed(self.kernel.random_state)
+            )
+        above, below = (
+            self.alignment(self.kernel_at(weights + s)(self.rows))[0] for s in (shift, -shift)
+        )
         return (above + below) / 2, (above - below) / (2 * shift)
+
+    def spsa_cost(self, weights: np.ndarray, shift: np.ndarray) -> Cost:
+        device, shots = self.kernel.device_and_shots()
+        return device.cost(self._requests(weights, shift), shots)
+
+    def _requests(self, weights: np.ndarray, shift: np.ndarray) -> list[Request]:
+        kernels = (self.kernel_at(weights + s) for s in (shift, -shift))
+        return [request for kernel in kernels for request in kernel.requests(self.rows)]
 
     def _statevector_engine(self) -> VectorEngine | None:
         if not isinstance(kernel := self.kernel, FidelityKernel):

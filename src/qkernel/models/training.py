@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_choice, check_count, check_positive
 from qkernel.devices.cost import Cost
+from qkernel.devices.request import Request
 from qkernel.feature_maps import WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
@@ -23,6 +24,7 @@ from qkernel.progress import progress
 _ADAM_DECAYS = 0.9, 0.999
 _SPSA_SHIFT, _SPSA_DECAY = 0.15, 0.101
 _PROBED_ROWS = 6
+_MOST_CLASSES = 20
 
 
 class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -37,8 +39,8 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         max_iter: The number of steps.
         batch_size: The random rows in each step.
         learning_rate: At the first step; it falls linearly.
-        task: `"classification"` or `"regression"`. `"auto"` takes whole numbers for classes,
-            unless most of them are distinct.
+        task: `"classification"` or `"regression"`. `"auto"` takes up to 20 different whole
+            numbers for classes, and refuses more.
         random_state: The seed of the batches and of SPSA.
 
     Attributes:
@@ -65,14 +67,16 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        return self._fit(X, y, with_gram=False)
+
+    def _fit(self, X: ArrayLike, y: ArrayLike, *, with_gram: bool) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         rate, n_steps = check_positive("learning_rate", self.learning_rate), self._n_steps()
         whole = Objective(self._untrained(rows), rows, self._targets(labels))
         kernel, rng = whole.kernel, np.random.default_rng(draw_seed(self.random_state))
         weights = as_feature_map(kernel.feature_map).weight_values(rows.shape[1])
         matters = _weights_that_matter(whole, weights)
-        if kernel.device is not None:
-            self._cost(kernel, rows).require_within_budget()
+        unchecked = kernel.device and kernel.device.connect()
 
         is_exact = kernel.noise is None and kernel.device is None and kernel.shots is None
         moments, decays = np.zeros((2, len(weights))), np.array(_ADAM_DECAYS)[:, None]
@@ -84,6 +88,10 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 alignment, gradient = objective.exact_gradient(weights)
             else:
                 shift = rng.choice([-1, 1], len(weights)) * _SPSA_SHIFT / (step + 1) ** _SPSA_DECAY
+                # A resumed fit first replays the steps that the journal holds, for free.
+                if unchecked and objective.spsa_cost(weights, shift).circuits:
+                    self._cost(kernel, rows, n_steps - step, with_gram).require_within_budget()
+                    unchecked = None
                 alignment, gradient = objective.spsa_gradient(weights, shift)
             alignments.append(alignment)
             path.append(weights)
@@ -95,10 +103,13 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.n_iter_, self._n_features_out = n_steps, len(rows)
         return self
 
-    def cost(self, X: ArrayLike) -> Cost:
-        """What `fit` would cost on the kernel's device at most. It needs no account."""
+    def cost(self, X: ArrayLike, *, with_gram: bool = True) -> Cost:
+        """The most that `fit_transform` costs on the kernel's device, or else `fit` alone.
+
+        It needs no account.
+        """
         rows = np.asarray(X, dtype=np.float64)
-        return self._cost(self._untrained(rows), rows)
+        return self._cost(self._untrained(rows), rows, self._n_steps(), with_gram)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The cross block of `X` against the training rows."""
@@ -107,7 +118,7 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
         """The Gram matrix under the trained kernel."""
-        return self.fit(X, y).kernel_(self.kernel_.X_fit_)
+        return self._fit(X, y, with_gram=True).kernel_(self.kernel_.X_fit_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -130,22 +141,29 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         classes, numbers = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has only one class or value, {classes.tolist()[0]!r}")
-        is_varied = labels.dtype.kind in "iuf" and len(classes) > max(10, len(labels) / 2)
-        if task == "regression" or (
-            task == "auto"
-            and (is_varied or type_of_target(labels, raise_unknown=True) == "continuous")
-        ):
+        if task == "auto" and type_of_target(labels, raise_unknown=True) == "continuous":
+            task = "regression"
+        if task == "auto" and labels.dtype.kind in "iuf" and len(classes) > _MOST_CLASSES:
+            raise ValueError(
+                f"y holds {len(classes)} whole numbers, which could be values or classes; "
+                "say task='regression' or task='classification'"
+            )
+        if task == "regression":
             values = labels.astype(np.float64)[:, None]
             return values / values.std()
         return np.eye(len(classes))[numbers]
 
-    def _cost(self, kernel: QuantumKernel, rows: np.ndarray) -> Cost:
+    def _cost(self, kernel: QuantumKernel, rows: np.ndarray, n_steps: int, with_gram: bool) -> Cost:
         """Priced on rows that are all distinct, and that no journal holds."""
         device, shots = kernel.device_and_shots()
-        shape = 2, min(len(rows), self.batch_size), rows.shape[1]
-        batches = np.random.default_rng(0).uniform(0.1, 1, shape)
-        requests = [request for batch in batches for request in kernel.requests(batch)]
-        return device.cost(requests, shots).repeated(self._n_steps())
+        rng = np.random.default_rng(0)
+
+        def requests(n_rows: int) -> list[Request]:
+            return kernel.requests(rng.uniform(0.1, 1, (n_rows, rows.shape[1])))
+
+        size = min(len(rows), self.batch_size)
+        gram = device.cost(requests(len(rows)), shots) if with_gram else None
+        return device.cost(requests(size) + requests(size), shots).repeated(n_steps, then=gram)
 
 
 def _weights_that_matter(objective: Objective, weights: np.ndarray) -> np.ndarray:

@@ -81,7 +81,11 @@ def _transpile(
 def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
     options = source.transpiler_options(circuit)
     # Measurements make the layout avoid qubits that read badly.
-    routed = _transpile(circuit.measure_all(inplace=False), source, options)
+    read, measuring = active_qubits(circuit) or list(range(circuit.num_qubits)), circuit.copy()
+    measuring.add_register(bits := ClassicalRegister(len(read)))
+    measuring.barrier()
+    measuring.measure(read, bits)
+    routed = _transpile(measuring, source, options)
     forward = QuantumCircuit(routed.qubits)
     for item in routed.data:
         if item.name != "measure":
@@ -93,8 +97,5 @@ def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
         "optimization_level": 1,
     }
     backward = _transpile(forward.inverse(), source, options | in_place)
-    if routed.layout is None:
-        measured = list(range(circuit.num_qubits))
-    else:
-        measured = routed.layout.initial_index_layout(filter_ancillas=True)
-    return Halves(forward, backward, measured, natural_parameters(circuit))
+    places = routed.layout.initial_index_layout() if routed.layout else range(circuit.num_qubits)
+    return Halves(forward, backward, [places[qubit] for qubit in read], natural_parameters(circuit))

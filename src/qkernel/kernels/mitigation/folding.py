@@ -1,16 +1,14 @@
 """Zero-noise extrapolation: amplify the gates' noise, and follow its effect back to none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from math import pi
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Instruction
+from qiskit.circuit import Gate, Instruction
 from qiskit.circuit.library import RZGate
 
-from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 
 _SIGNIFICANT = 2  # standard errors
@@ -18,21 +16,17 @@ _ROUNDING = 1e-12
 _FURTHEST_OUTSIDE = 0.25
 
 
-def folded(halves: Halves, source: NoiseSource, fold: int) -> Halves:
+def folded(circuit: QuantumCircuit, source: NoiseSource, fold: int) -> QuantumCircuit:
     """Each noisy gate G becomes G·G†·G…, `fold` gates in all. Nothing is optimised afterwards."""
     is_noisy = cache(lambda *gate: source.gate_noise(*gate) is not None)
-
-    def fold_half(half: QuantumCircuit) -> QuantumCircuit:
-        result = half.copy_empty_like()
-        for item in half.data:
-            result.append(item)
-            qubits = tuple(half.find_bit(qubit).index for qubit in item.qubits)
-            if fold > 1 and not item.is_directive() and is_noisy(item.name, qubits):
-                for gate in [*_native_inverse(item.operation), item.operation] * (fold // 2):
-                    result.append(gate, item.qubits)
-        return result
-
-    return replace(halves, forward=fold_half(halves.forward), backward=fold_half(halves.backward))
+    result = circuit.copy_empty_like()
+    for item in circuit.data:
+        result.append(item)
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in item.qubits)
+        if fold > 1 and isinstance(item.operation, Gate) and is_noisy(item.name, qubits):
+            for gate in [*_native_inverse(item.operation), item.operation] * (fold // 2):
+                result.append(gate, item.qubits)
+    return result
 
 
 def _native_inverse(gate: Instruction) -> Iterator[Instruction]:

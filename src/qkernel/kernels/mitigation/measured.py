@@ -35,9 +35,6 @@ def mitigation_requests(
     """The first is the plain circuit. Entries that recur among them are measured once."""
     plain, setup = pair_request(feature_map, X, Y), partial(Setup.of, feature_map, X.shape[1])
 
-    def folded_circuit(fold: int, source: NoiseSource) -> QuantumCircuit:
-        return folded(halves_of(setup(source)), source, fold).joined()
-
     def sampled_circuit(number: int, source: NoiseSource) -> QuantumCircuit:
         samples = samples_of(setup(source), mitigation.samples, pec_seed)
         circuit = with_signs(halves_of(setup(source)), samples.signs[number].tolist()).joined()
@@ -51,7 +48,7 @@ def mitigation_requests(
             replace(
                 plain,
                 key=content_hash(plain.key, "fold", fold),
-                transpile=partial(folded_circuit, fold),
+                variant_of=(plain.key, partial(folded, fold=fold)),
             )
             for fold in mitigation.folds[1:]
         ]

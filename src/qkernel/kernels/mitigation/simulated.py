@@ -43,6 +43,7 @@ class Simulator:
     shots: int | None
     """Per circuit."""
     seed: int
+    seed_of_rows: int
     means: Means
     engine: str
 
@@ -106,7 +107,9 @@ class Simulator:
             return _exact(moments)
         draws = np.empty((2, len(rows)))
         for i, (row, chance) in enumerate(zip(rows, moments[0].round(12), strict=True)):
-            rng = np.random.default_rng(self._stream(content_hash(row)).key)
+            rng = np.random.default_rng(
+                replace(self._stream(content_hash(row)), seed=self.seed_of_rows).key
+            )
             draws[:, i] = rng.binomial(self.shots, chance) / self.shots, rng.standard_normal()
         return _from_draws(moments, draws[0], draws[1], self._hit_score(0), self.shots)
 
@@ -178,7 +181,9 @@ def _engine(setup: Setup, fold: int | None, power: int, engine: str) -> Engine:
         effects[qubit] = scores @ [zero, _IDENTITY - zero]
     if fold is not None:
         reading = replace(source, zero_effect=lambda qubit: effects[qubit][0])
-        return noisy_engine(setup.key[0], folded(halves, source, fold), reading, engine)
+        forward, backward = (folded(h, source, fold) for h in (halves.forward, halves.backward))
+        halves = replace(halves, forward=forward, backward=backward)
+        return noisy_engine(setup.key[0], halves, reading, engine)
 
     signs = ParameterVector("pec sign", count_rotations(halves))
     flips = ParameterVector("pec flip", len(effects))

@@ -142,6 +142,8 @@ def _checked_kernels(split: Split, settings: Settings) -> dict[str, QuantumKerne
     """Find every mistake that can be found before the work starts."""
     check_number("psd_epsilon", settings.psd_epsilon, low=0)
     require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
+    if settings.mitigation and "noisy" not in settings.modes and settings.device is None:
+        raise ValueError("the ideal kernel has nothing to mitigate; use --mode all or --backend")
     modes = [check_choice("mode", mode, SIMULATED_MODES) for mode in settings.modes]
     return {mode: _kernel(mode, settings).fit(split.X_train) for mode in modes}
 
