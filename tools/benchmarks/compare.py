@@ -1,11 +1,9 @@
 """`qke compare` beside a plain grid search, and where the time of `qke bbbp` goes."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -106,22 +104,21 @@ def _whole_commands(n_features: int, n_rows: int) -> tuple[float, str, float]:
 
 
 def _kernels_and_fits(n_splits: int) -> tuple[float, str, float]:
-    """CPU time within the quantum kernels and within libsvm, on one thread."""
-    spent: Counter[str] = Counter()
+    """CPU time within the quantum kernels and within libsvm, summed over the folds' threads."""
+    spent: dict[str, list[float]] = {"estimate": [], "fit": []}
 
     def clocked(name: str, function: Callable) -> Callable:
         def call(*arguments, **options):
-            start = time.process_time()
+            start = time.thread_time()
             result = function(*arguments, **options)
-            spent[name] += time.process_time() - start
+            spent[name].append(time.thread_time() - start)
             return result
 
         return call
 
     table = load_bbbp()
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, OMP_NUM_THREADS="1"))
         for owner, name in [(FidelityKernel, "estimate"), (solvers._libsvm, "fit")]:
             stack.enter_context(patch.object(owner, name, clocked(name, getattr(owner, name))))
         bbbp.study(table, bbbp.Settings(splits=n_splits))
-    return spent["estimate"], "its SVM fits", spent["fit"]
+    return sum(spent["estimate"]), "its SVM fits", sum(spent["fit"])
