@@ -29,16 +29,24 @@ def staged(path: Path, content: Content) -> Iterator[Path]:
     if isinstance(content, dict):
         content = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     try:
-        with temporary.open("xb") as file:
-            if isinstance(content, np.ndarray):
-                np.save(file, content, allow_pickle=False)
-            else:
-                file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            _write(temporary, content)
+        except OSError as error:  # NumPy's has no cause, and none has our file's name
+            cause = error.strerror or "only a part could be written; the disk may be full"
+            raise OSError(error.errno, cause, str(path)) from error
         yield temporary
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _write(path: Path, content: np.ndarray | str | bytes) -> None:
+    with path.open("xb") as file:
+        if isinstance(content, np.ndarray):
+            np.save(file, content, allow_pickle=False)
+        else:
+            file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -76,7 +84,7 @@ def matrix_file(
     size, free = header.tell() + 8 * shape[0] * shape[1], shutil.disk_usage(path.parent).free
     if size > free:
         raise ValueError(
-            f"{path} needs {size / 1e9:,.1f} GB, but its disk has {free / 1e9:,.1f} GB free; "
+            f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free; "
             "choose another folder, or use fewer rows"
         )
     # Not hidden: if the process is killed, its owner will want the space back.
@@ -150,3 +158,10 @@ def content_hash(*parts: object) -> str:
         else:
             digest.update(f"{part!r}\0".encode())
     return digest.hexdigest()
+
+
+def format_bytes(count: int) -> str:
+    for power, unit in enumerate(["bytes", "kB", "MB", "GB", "TB", "PB"]):
+        if count < 999.5 * 1000**power:
+            return f"{count / 1000**power:.3g} {unit}"
+    return f"over 2^{count.bit_length() - 1} bytes"

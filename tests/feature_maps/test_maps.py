@@ -127,3 +127,8 @@ def test_custom_gates_of_one_name_are_told_apart():
 def test_mistakes_are_named(feature_map, message):
     with pytest.raises(ValueError, match=message):
         FidelityKernel(feature_map)(X)
+
+
+def test_a_map_too_large_to_build_is_refused():
+    with pytest.raises(ValueError, match="9,003,000 rotations"):
+        ZZMap().build(3000)

@@ -218,7 +218,7 @@ def _require_memory(engine: str, n_qubits: int, is_noisy: bool) -> None:
     if is_noisy and engine != "aer" and n_qubits <= _WIDEST_TRAJECTORY:
         way_out = f"sample pair by pair with engine='aer' (--engine aer), which is slow, {way_out}"
     if engine == "auto":
-        way_out = f"and {_BOND_EXPLODES}; {_SMALLER_BOND}, {way_out}"
+        way_out = f"also, {_BOND_EXPLODES}; {_SMALLER_BOND}, {way_out}"
     else:
         way_out = f"try engine auto, {way_out}"
     purpose = f"{'noisy' if is_noisy else 'exact'} simulation of {n_qubits} qubits"

@@ -15,6 +15,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from qkernel.checks import check_count
+from qkernel.storage import format_bytes
 
 Task = TypeVar("Task")
 
@@ -122,10 +123,3 @@ def require_entries(count: int, purpose: str) -> None:
 
 def require_matrices(count: int, n_rows: int, purpose: str) -> None:
     require_entries(count * n_rows**2, f"{purpose} on {n_rows} rows")
-
-
-def format_bytes(count: int) -> str:
-    for power, unit in enumerate(["bytes", "kB", "MB", "GB", "TB", "PB"]):
-        if count < 999.5 * 1000**power:
-            return f"{count / 1000**power:.3g} {unit}"
-    return f"over 2^{count.bit_length() - 1} bytes"

@@ -1,5 +1,6 @@
 """The maps with one qubit per feature: Pauli expansions and angle encoding."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from qkernel.checks import check_choice, check_count, check_number
 from qkernel.feature_maps.base import FeatureMap
 
 ENTANGLEMENTS = ("full", "linear", "reverse_linear", "pairwise", "circular", "sca")
+_MOST_ROTATIONS = 100_000
 
 Entanglement = str | Sequence[Sequence[int]] | Mapping[int, Sequence[Sequence[int]]] | Callable
 
@@ -58,6 +60,13 @@ class PauliMap(FeatureMap):
             raise ValueError(f"none of the paulis {paulis!r} fits on {n_features} feature(s)")
         reps = check_count("reps", self.reps)
         lengths = {len(pauli) for pauli in fitting}
+        is_full = isinstance(self.entanglement, str) and self.entanglement == "full"
+        groups = sum(math.comb(n_features, len(p) if is_full else 1) for p in fitting)
+        if reps * groups > _MOST_ROTATIONS:  # Qiskit would run out of memory, and abort
+            raise ValueError(
+                f"the map would have {reps * groups:,} rotations on {n_features} qubits, and the "
+                f"limit is {_MOST_ROTATIONS:,}; use linear entanglement, or fewer features or reps"
+            )
 
         def entanglement(rep: int) -> str | dict[int, list[tuple[int, ...]]]:
             chosen = self.entanglement(rep) if callable(self.entanglement) else self.entanglement
