@@ -7,6 +7,7 @@ import pytest
 from oracles import assert_close, pair_circuit, random_rows
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
+from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error, pauli_error
 from sklearn.base import clone
 
@@ -290,3 +291,23 @@ def test_folds_run_on_the_qubits_of_reused_counts(tmp_path, monkeypatch):
         estimate()
     jobs = estimate(mitigation="zne").provenance["jobs"]
     assert [job["layout"] for job in jobs] == [other, other]
+
+
+def test_a_device_corrects_each_qubit_by_its_own_rates():
+    model, rows = NoiseModel(), 0.5 * random_rows(2, 10)
+    for qubit, rate in enumerate(np.linspace(0, 0.15, 10)):
+        model.add_readout_error(ReadoutError([[1 - rate, rate], [0.02, 0.98]]), [qubit])
+    rows[1, [0, 9]] += 1
+    device = Device(AerSimulator(noise_model=model))
+    kernel = FidelityKernel(
+        AngleMap(), device=device, mitigation="readout", shots=20_000, random_state=0
+    )
+    estimate = kernel.estimate(rows)
+    assert (np.abs(estimate.values - FidelityKernel(AngleMap())(rows)) < 4 * estimate.stderr).all()
+
+
+def test_rescaling_counts_the_error_of_the_diagonals():
+    kernel = FidelityKernel(noise="brisbane", mitigation="rescale", shots=2000)
+    runs = [kernel.set_params(random_state=s).estimate(X[:1], X[:1] + 1e-3) for s in range(600)]
+    spread = np.std([run.values for run in runs])
+    assert np.mean([run.stderr for run in runs]) == pytest.approx(spread, rel=0.08)

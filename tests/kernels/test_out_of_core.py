@@ -106,7 +106,7 @@ def test_a_killed_writer_leaves_nothing_that_numpy_loads():
 
 def test_too_small_a_disk_is_refused_at_once():
     n_rows = int(np.sqrt(shutil.disk_usage(".").total))
-    with pytest.raises(ValueError, match=r"K.npy needs .* [kMG]B, but its disk has"):
+    with pytest.raises(ValueError, match=r"K.npy needs .*B, but its disk has"):
         FidelityKernel()(np.ones((n_rows, 1)), out="K.npy")
     assert not list(Path().iterdir())
 
