@@ -296,8 +296,8 @@ def test_folds_run_on_the_qubits_of_reused_counts(tmp_path, monkeypatch):
 def test_a_device_corrects_each_qubit_by_its_own_rates():
     model, rows = NoiseModel(), 0.5 * random_rows(2, 10)
     for qubit, rate in enumerate(np.linspace(0, 0.15, 10)):
-        model.add_readout_error(ReadoutError([[1 - rate, rate], [0.02, 0.98]]), [qubit])
-    rows[1, [0, 9]] += 1
+        model.add_readout_error(ReadoutError([[0.98, 0.02], [rate, 1 - rate]]), [qubit])
+    rows[1, [0, 9]] += 1.5
     device = Device(AerSimulator(noise_model=model))
     kernel = FidelityKernel(
         AngleMap(), device=device, mitigation="readout", shots=20_000, random_state=0
