@@ -1,14 +1,11 @@
 """Simulated Gram matrices. Times are medians of warm calls, each on fresh random rows."""
 
-import resource
-import sys
 import warnings
 
 import numpy as np
-import psutil
 
 from benchmarks import peers, timing
-from benchmarks.timing import compared, duration, timed, times, warm_time
+from benchmarks.timing import compared, duration, timed, timed_with_memory, times, warm_time
 from qkernel import FidelityKernel, ShotNoiseWarning, ZZMap
 
 SHOTS = 1024
@@ -77,10 +74,7 @@ def measure(case: str) -> tuple[list[str], bool]:
         "noisy": FidelityKernel(ZZMap(), noise="brisbane", shots=SHOTS),
     }[family]
 
-    before = psutil.Process().memory_info().rss
-    first_call = timed(ours, fresh_rows())[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    added = peak * (1 if sys.platform == "darwin" else 1024) - before
+    first_call, added = timed_with_memory(ours, fresh_rows())[:2]
     seconds = warm_time(ours, fresh_rows)
     core_ratio = None
     if family == "noisy":

@@ -2,13 +2,10 @@
 
 import logging
 import os
-import resource
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import psutil
 from sklearn.datasets import make_classification
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
@@ -16,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from benchmarks import timing
-from benchmarks.timing import compared, duration, timed
+from benchmarks.timing import compared, duration, timed, timed_with_memory
 from qkernel import FidelityKernel, QuantumSVC, ZZMap
 
 LANDMARKS, HELD_OUT, BUDGET = 1000, 5000, 10**9
@@ -45,14 +42,6 @@ def measure(case: str) -> tuple[list[str], bool]:
     return [*row, f"{memory / 1e6:,.0f} MB", notes], met and is_right
 
 
-def _with_memory(function, *arguments):
-    """The time, what the call added to the process at its peak, and the result."""
-    before = psutil.Process().memory_info().rss
-    seconds, result = timed(function, *arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) - before, result
-
-
 def _warm(kernel: FidelityKernel, n_qubits: int, n_rows: int) -> np.ndarray:
     X = np.random.default_rng().normal(size=(n_rows, n_qubits))
     kernel.set_params(bandwidth="auto").fit(X)(X[:2])
@@ -62,7 +51,7 @@ def _warm(kernel: FidelityKernel, n_qubits: int, n_rows: int) -> np.ndarray:
 def _mps(n_qubits: int, n_rows: int):
     kernel = FidelityKernel(LINEAR)
     X = _warm(kernel, n_qubits, n_rows)
-    seconds, memory, gram = _with_memory(kernel, X)
+    seconds, memory, gram = timed_with_memory(kernel, X)
     rows, per_pair = kernel.bandwidth_ * X[:6], {}
     for name, peer in {"quimb": _quimb_pairs, "Aer MPS": _aer_pairs}.items():
         per_pair[name], theirs = peer(LINEAR.build(n_qubits), rows)
@@ -118,7 +107,7 @@ def _noisy_mps(n_qubits: int, n_rows: int):
     kernel, shots = FidelityKernel(LINEAR, noise="brisbane", shots=1024), 128
     logging.disable()  # the time estimates
     X = _warm(kernel, n_qubits, n_rows)
-    seconds, memory, _ = _with_memory(kernel, X)
+    seconds, memory, _ = timed_with_memory(kernel, X)
     expected = kernel.set_params(shots=None)(X[:1])[0, 0]
     kernel.set_params(engine="aer", shots=1)(X[:1])
     aer_seconds, sampled = timed(kernel.set_params(shots=shots), X[:1])
@@ -140,7 +129,7 @@ def _nystrom(n_qubits: int, n_rows: int):
 
     ours, few = QuantumSVC(n_landmarks=LANDMARKS), min(n_rows, HELD_OUT)
     accuracy(ours, 20)
-    seconds, memory, score = _with_memory(accuracy, ours, n_rows)
+    seconds, memory, score = timed_with_memory(accuracy, ours, n_rows)
     linear = LinearSVC(**ours.solver_[-1].get_params())
     rbf = make_pipeline(StandardScaler(), Nystroem(n_components=LANDMARKS, random_state=0), linear)
     peer_seconds, rbf_score = timed(accuracy, rbf, n_rows)
@@ -158,7 +147,7 @@ def _disk(n_qubits: int, n_rows: int):
     X, few = _warm(kernel, n_qubits, n_rows), min(n_rows, 10_000)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "K.npy")
-        seconds, memory, stored = _with_memory(lambda: kernel(X, out=path))
+        seconds, memory, stored = timed_with_memory(lambda: kernel(X, out=path))
         in_memory, gram = timed(kernel, X[-few:])
         np.testing.assert_allclose(stored[-few::97, -few:], gram[::97], rtol=0, atol=1e-14)
         del stored

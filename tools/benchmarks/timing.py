@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 HEADER = ["Case", "qkernel", "Peer", "Ratio", "Target"]
@@ -12,6 +13,17 @@ def timed(function: Callable, *arguments: Any) -> tuple[float, Any]:
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
+
+
+def timed_with_memory(function: Callable, *arguments: Any) -> tuple[float, int, Any]:
+    """Also the bytes that the call added to the process at its peak. It needs Linux."""
+    before = _memory("VmRSS")
+    seconds, result = timed(function, *arguments)
+    return seconds, _memory("VmHWM") - before, result  # getrusage's peak would be the parent's
+
+
+def _memory(name: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().split(f"{name}:")[1].split()[0])
 
 
 def warm_time(function: Callable, fresh_input: Callable) -> float:
