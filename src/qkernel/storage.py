@@ -9,7 +9,7 @@ import shutil
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -91,6 +91,9 @@ def matrix_file(
     temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with temporary.open("xb") as file:
+            # Scattered writes cost half as much in reserved space, where the system offers it.
+            with suppress(AttributeError, OSError):
+                os.posix_fallocate(file.fileno(), 0, size)
 
             def write(top: int, left: int, tile: np.ndarray) -> None:
                 for i, row in enumerate(np.ascontiguousarray(tile), top):

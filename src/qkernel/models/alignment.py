@@ -88,10 +88,8 @@ class Objective:
         self, engine: VectorEngine, weights: np.ndarray, shifted: np.ndarray
     ) -> tuple[float, np.ndarray]:
         """One Gram matrix gives the derivative by each state, so shifted states need no other."""
-        feature_map, n_threads = (
-            as_feature_map(self.kernel.feature_map),
-            thread_count(self.kernel.n_jobs),
-        )
+        feature_map = as_feature_map(self.kernel.feature_map)
+        n_threads = thread_count(self.kernel.n_jobs)
         rows = self.rows * self.kernel.bandwidth
 
         def states(settings: np.ndarray) -> np.ndarray:
@@ -110,5 +108,5 @@ class Objective:
             pull = 4 * (slopes * overlaps).T @ psi
             direction = np.hstack([pull.real, pull.imag]).ravel()
             batches = gen_batches(len(shifted), max(1, _BYTES_PER_BATCH // base.nbytes))
-            changes = [(states(shifted[batch]) - base) @ direction for batch in batches]
-        return alignment, np.concatenate(changes) / _STEP
+            moved = np.concatenate([states(shifted[batch]) @ direction for batch in batches])
+            return alignment, (moved - base @ direction) / _STEP
