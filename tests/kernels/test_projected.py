@@ -87,3 +87,20 @@ def test_unused_classical_bits_and_idle_qubits_are_no_features():
     circuit.compose(AngleMap().build(3), [0, 1, 3], inplace=True)
     kernel = ProjectedKernel(circuit, device=Device("aer"), shots=4000, random_state=0)
     assert_close(kernel.expectations(X), ProjectedKernel(AngleMap()).expectations(X), 0.06)
+
+
+@pytest.mark.parametrize("noise", ["brisbane", "fake_manila"])
+def test_noisy_chains_equal_the_density_engine(noise):
+    def expectations(engine):
+        return ProjectedKernel(ZZMap(1), noise=noise, engine=engine).expectations(X)
+
+    assert_close(expectations("mps"), expectations("density"))
+
+
+def test_noise_on_forty_qubits_stays_within_each_qubits_light_cone():
+    rows = 0.1 * random_rows(2, 40)
+    kernel = ProjectedKernel(ZZMap(1, "linear"), noise="brisbane")
+    assert kernel.estimate(rows).provenance["engine"] == "mps"
+    assert_close(kernel.expectations(rows)[:, 0], kernel.expectations(rows[:, :4])[:, 0])
+    sampled = kernel.set_params(shots=10**6).expectations(rows)
+    assert_close(sampled, kernel.set_params(shots=None).expectations(rows), 0.006)

@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -68,7 +69,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    print(output.render(as_json=arguments.json))
+    try:
+        print(output.render(as_json=arguments.json), flush=True)
+    except BrokenPipeError:  # as under `| head`; Python would flush, and fail, again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return output.status
 
 

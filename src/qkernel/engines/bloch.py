@@ -1,27 +1,30 @@
-"""Each qubit's X, Y and Z expectations in the exact state."""
+"""Each qubit's X, Y and Z expectations, without listing the outcomes."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 
 from qkernel.engines.engine import Prepared
-from qkernel.engines.fidelity import exact_chain
+from qkernel.engines.fidelity import exact_chain, noisy_state_chain
 from qkernel.engines.jit import compiled
 from qkernel.engines.mps.states import bloch_vectors
 from qkernel.engines.outcomes import reduced_vectors
 from qkernel.engines.statevector import compile_whole_states
-from qkernel.feature_maps.base import active_qubits, natural_parameters
+from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
+from qkernel.noise.halves import Halves
+from qkernel.noise.source import NoiseSource
 
 BlochEngine = Callable[[np.ndarray, int], Prepared]
-"""From parameter values and a number of threads to (rows, active qubits, 3)."""
+"""From parameter values and a number of threads to expectations."""
 
 
 def compile_bloch(
     circuit: QuantumCircuit, engine: str = "auto", max_bond: int | None = None
 ) -> tuple[str, BlochEngine]:
-    """The name of the engine that is chosen, and the engine."""
+    """The name of the engine that is chosen, and that engine for (rows, active qubits, 3)."""
     if chain := exact_chain(circuit, engine, max_bond, for_overlaps=False):
         return "mps", partial(bloch_vectors, chain)
     qubits = active_qubits(circuit)
@@ -33,6 +36,29 @@ def compile_bloch(
         return out
 
     return "statevector", lambda values, n: Prepared(reduced_vectors(program, values, reduce, n))
+
+
+def compile_chain_readings(
+    native: QuantumCircuit,
+    noise: NoiseSource,
+    parameters: list[Parameter],
+    engine: str,
+    max_bond: int | None,
+) -> BlochEngine | None:
+    """For the mean sign that each bit reads, (rows, bits), if a chain is the engine to use."""
+    gates, measured = native.remove_final_measurements(inplace=False), readout_layout(native)
+    halves = Halves(gates, gates.copy_empty_like(), measured, parameters)
+    if (chain := noisy_state_chain(halves, noise, engine, max_bond)) is None:
+        return None
+    places = [halves.qubits.index(qubit) for qubit in measured]
+    effects = np.array([noise.zero_effect(qubit) for qubit in measured])
+
+    def read(values: np.ndarray, n_threads: int) -> Prepared:
+        vectors, discarded = bloch_vectors(chain, values, n_threads)
+        reads_zero = effects[:, 0] + (vectors[:, places] * effects[:, 1:]).sum(axis=-1)
+        return Prepared(2 * reads_zero - 1, discarded)
+
+    return read
 
 
 @compiled

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,18 @@ def exact_chain(
     return None
 
 
+def noisy_state_chain(
+    halves: Halves, noise: NoiseSource, engine: str, max_bond: int | None
+) -> Chain | None:
+    """The same for ρ(x), the state after the forward half."""
+    n_qubits, engine = len(halves.qubits), _resolved(engine, max_bond, is_noisy=True)
+    lay_out = partial(noisy_chains, halves, noise, max_bond)
+    if chains := _chosen_chains(lay_out, halves.forward, n_qubits, engine, True, paired=False):
+        return chains[0]
+    _require_memory(engine, n_qubits, is_noisy=True, has_aer=False)
+    return None
+
+
 def probabilities(
     engine: Engine,
     feature_map: FeatureMap,
@@ -206,7 +219,7 @@ def _fits(footprint: Footprint) -> bool:
     return needed <= SURELY_AVAILABLE or needed <= available_memory()
 
 
-def _require_memory(engine: str, n_qubits: int, is_noisy: bool) -> None:
+def _require_memory(engine: str, n_qubits: int, is_noisy: bool, has_aer: bool = True) -> None:
     """Refuse, with the reason, what a chain is not to do and whole states cannot."""
     if engine == "mps":
         raise ValueError(f"{_BOND_EXPLODES}; {_SMALLER_BOND}, or choose another engine")
@@ -215,7 +228,7 @@ def _require_memory(engine: str, n_qubits: int, is_noisy: bool) -> None:
         needed = trajectory_bytes(n_qubits)
     if needed <= SURELY_AVAILABLE:
         return
-    if is_noisy and engine != "aer" and n_qubits <= _WIDEST_TRAJECTORY:
+    if is_noisy and has_aer and engine != "aer" and n_qubits <= _WIDEST_TRAJECTORY:
         way_out = f"sample pair by pair with engine='aer' (--engine aer), which is slow, {way_out}"
     if engine == "auto":
         way_out = f"also, {_BOND_EXPLODES}; {_SMALLER_BOND}, {way_out}"

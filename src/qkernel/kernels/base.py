@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -114,7 +115,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), rows)
         else:
             self.bandwidth_ = self._bandwidth()
-        self.X_fit_, self._fitted_seed = rows, draw_seed(None)
+        self.X_fit_, self._fitted_seed = rows, draw_seed(self.random_state)
         self._n_features_out = len(rows)
         return self
 
@@ -168,7 +169,11 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _seed_of_rows(self, seed: int) -> int:
         """For what is measured once a row. Once fitted, it holds for every block."""
-        return getattr(self, "_fitted_seed", seed) if self.random_state is None else seed
+        return (
+            getattr(self, "_fitted_seed", seed)
+            if not isinstance(self.random_state, Integral)
+            else seed
+        )
 
     def _wants_auto(self, feature_map: FeatureMap) -> bool:
         return self.bandwidth == "auto" and not feature_map.normalises_rows

@@ -11,11 +11,13 @@ from qiskit.circuit import ParameterVector
 from sklearn.utils import gen_batches
 
 from qkernel.devices.request import Measurement, Request
-from qkernel.engines.bloch import compile_bloch
+from qkernel.engines.bloch import BlochEngine, compile_bloch, compile_chain_readings
+from qkernel.engines.density import require_noise
 from qkernel.engines.gates import require_only_gates
-from qkernel.engines.outcomes import Outcomes, compile_outcomes
+from qkernel.engines.outcomes import Outcomes, compile_outcomes, native_outcomes
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
+from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
@@ -49,21 +51,28 @@ class Projection:
         """A row's shots depend on the seed and that row alone, as they would in a journal."""
         values = self.feature_map.parameter_values(X)
         is_narrow = self.feature_map.n_qubits(self.n_features) <= _WIDEST_JOINT_DRAW
-        if self.noise or (shots and is_narrow and self.max_bond is None and self.engine != "mps"):
-            return self._from_outcomes(values, shots, seed, n_threads)
-        name, engine = _bloch_engine(self)
-        vectors, discarded = engine(values, n_threads)
+        wants_chain = self.max_bond is not None or self.engine == "mps"
+        if self.noise or (shots and is_narrow and not wants_chain):
+            details, engine = _measuring_engine(self)
+            if isinstance(engine, Outcomes):
+                vectors = self._from_outcomes(engine, values, shots, seed, n_threads)
+                return Expectations(vectors, shots, dict(details))
+            signs, discarded = engine(_in_three_bases(values), n_threads)
+            vectors = signs.reshape(len(values), 3, -1).swapaxes(1, 2)
+        else:
+            name, engine = _bloch_engine(self)
+            vectors, discarded = engine(values, n_threads)
+            details = {"engine": name, "qubits": vectors.shape[1]}
         if shots:  # each qubit's count is right, but not its correlation with the others
             chances = ((1 + vectors) / 2).round(12).clip(0, 1)
             for i, row in enumerate(values):
                 vectors[i] = 2 * self._generator(seed, row).binomial(shots, chances[i]) / shots - 1
-        details = {"discarded_weight": discarded} if name == "mps" else {}
-        return Expectations(vectors, shots, {"engine": name, "qubits": vectors.shape[1], **details})
+        lost = {"discarded_weight": discarded} if details["engine"] == "mps" else {}
+        return Expectations(vectors, shots, details | lost)
 
     def _from_outcomes(
-        self, values: np.ndarray, shots: int | None, seed: int, n_threads: int
-    ) -> Expectations:
-        outcomes = _outcomes(self)
+        self, outcomes: Outcomes, values: np.ndarray, shots: int | None, seed: int, n_threads: int
+    ) -> np.ndarray:
         layout = readout_layout(outcomes.circuit)
         signs = 1.0 - 2 * (np.arange(2 ** len(layout))[:, None] >> np.arange(len(layout)) & 1)
         vectors = np.empty((len(values), len(layout), 3))
@@ -74,11 +83,7 @@ class Projection:
                 for row, chances in zip(values[batch], shares, strict=True):
                     chances[:] = self._generator(seed, row).multinomial(shots, chances) / shots
             vectors[batch] = (shares @ signs).swapaxes(1, 2)
-        details: dict[str, Any] = {"engine": "statevector", "qubits": len(layout)}
-        if self.noise:
-            gates = outcomes.circuit.num_nonlocal_gates()
-            details |= {"engine": "density", "layout": layout, "two_qubit_gates": gates}
-        return Expectations(vectors, shots, details)
+        return vectors
 
     def _generator(self, seed: int, row: np.ndarray) -> np.random.Generator:
         return np.random.default_rng(int(content_hash(seed, self.key[0], row)[:32], 16))
@@ -117,12 +122,22 @@ def _basis_circuit(circuit: QuantumCircuit) -> QuantumCircuit:
 
 
 @lru_cache(maxsize=16)
-def _outcomes(projection: Projection) -> Outcomes:
-    circuit = projection.feature_map.build(projection.n_features)
-    return compile_outcomes(_basis_circuit(circuit), projection.noise)
+def _measuring_engine(projection: Projection) -> tuple[dict[str, Any], Outcomes | BlochEngine]:
+    """For the three measured circuits, and its description."""
+    circuit = _basis_circuit(projection.feature_map.build(projection.n_features))
+    details: dict[str, Any] = {"engine": "statevector", "qubits": circuit.num_clbits}
+    if (noise := projection.noise) is None:
+        return details, compile_outcomes(circuit)
+    native, parameters = transpile_for(circuit, noise), natural_parameters(circuit)
+    details |= {"layout": readout_layout(native), "two_qubit_gates": native.num_nonlocal_gates()}
+    require_noise([native], details["layout"], noise)
+    choice = projection.engine, projection.max_bond
+    if engine := compile_chain_readings(native, noise, parameters, *choice):
+        return details | {"engine": "mps"}, engine
+    return details | {"engine": "density"}, native_outcomes(native, noise, parameters)
 
 
 @lru_cache(maxsize=16)
-def _bloch_engine(projection: Projection) -> tuple[str, Any]:
+def _bloch_engine(projection: Projection) -> tuple[str, BlochEngine]:
     circuit = projection.feature_map.build(projection.n_features)
     return compile_bloch(circuit, projection.engine, projection.max_bond)

@@ -24,6 +24,7 @@ from qkernel.kernels.expectations import (
 )
 from qkernel.kernels.inputs import Seed, as_rows, draw_seed
 from qkernel.noise.resolve import Noise, resolve_noise
+from qkernel.noise.source import NoiseSource
 
 if TYPE_CHECKING:
     from qkernel.devices.device import Device
@@ -40,7 +41,7 @@ class ProjectedKernel(QuantumKernel):
             scrambles the expectations. Huang et al. sum over density matrices, with twice this γ.
         shots: Samples per row and axis. If unset, exact expectations, or 1024 on a device.
         feature_map, bandwidth, noise, device, random_state, n_jobs, engine, max_bond: As for
-            `FidelityKernel`. Under noise the engine is always `"density"`.
+            `FidelityKernel`, but without the `"aer"` engine.
 
     >>> from qkernel import AngleMap, ProjectedKernel
     >>> ProjectedKernel(AngleMap()).expectations([[1.0]]).round(2) + 0
@@ -106,21 +107,16 @@ class ProjectedKernel(QuantumKernel):
             return measured_expectations(*device.measure(self._requests(X, None), count, seed))
         noise = None if self.noise is None else resolve_noise(self.noise)
         shots = None if self.shots is None else check_count("shots", self.shots)
-        if noise and (self.max_bond or self.engine not in ("auto", "density")):
-            raise ValueError("a noisy projected kernel has only the density engine")
-        check_choice(
-            "engine", self.engine, ["auto", *(["density"] if noise else ["statevector", "mps"])]
-        )
-        found = self._projection(X.shape[1], noise).simulate(
-            X, shots, seed, thread_count(self.n_jobs)
-        )
+        check_choice("engine", self.engine, ["auto", "density" if noise else "statevector", "mps"])
+        projection = self._projection(X.shape[1], noise)
+        found = projection.simulate(X, shots, seed, thread_count(self.n_jobs))
         found.provenance.update(noise=noise and dict(noise.description), seed=shots and seed)
         return found
 
-    def _projection(self, n_features: int, noise: Any) -> Projection:
+    def _projection(self, n_features: int, noise: NoiseSource | None) -> Projection:
         feature_map = as_feature_map(self.feature_map)
-        key = feature_map.circuit_hash(n_features), noise and noise.key
-        engine = "auto" if self.engine == "density" else self.engine
+        key = feature_map.circuit_hash(n_features), noise.key if noise else None
+        engine = "auto" if self.engine == "density" and noise is None else self.engine
         return Projection(key, engine, self.max_bond, feature_map, n_features, noise)
 
     def _exact_gram(self, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
