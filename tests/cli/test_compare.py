@@ -164,6 +164,27 @@ def test_a_wide_table_runs_with_the_maps_that_can(qke):
     assert "Left out: ZZ map, full: 30 features" in Path("results/compare/report.md").read_text()
 
 
+def test_predictions_can_be_scored_again_and_again(results, qke):
+    for source, output in [(BATCHES, "a.csv"), ("a.csv", "b.csv"), ("b.csv", "c.csv")]:
+        assert qke(f"predict {results} {source} -o {output}").status == 0
+    assert pd.read_csv("c.csv").filter(like="prediction").shape[1] == 3
+
+
+def test_a_table_too_wide_for_any_map_is_refused_unless_reduced(qke):
+    rows = np.random.default_rng(0).normal(size=(20, 1001))
+    pd.DataFrame(rows).add_prefix("f").assign(y=["a", "b"] * 10).to_csv("wide.csv", index=False)
+    command = "compare wide.csv --target y --folds 2 --reps 1"
+    qke(command).assert_mistake("need 1001 qubits, and above 1000")
+    assert qke(f"{command} --pca 2 --feature-map z --json").json["chosen"]["qubits"] == 2
+
+
+def test_classes_whose_pairs_exceed_the_memory_are_refused(qke, monkeypatch):
+    monkeypatch.setattr("qkernel.models.nested.available_memory", lambda: 10**9)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["a", "b"])
+    table.assign(y=[f"kind {i % 500}" for i in range(2000)]).to_csv("many.csv", index=False)
+    qke(f"compare many.csv --target y {QUICK}").assert_mistake("2,000 rows in 500 classes needs")
+
+
 def test_a_cluster_gives_the_local_result(results, qke):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}

@@ -41,8 +41,10 @@ def execute(arguments: Namespace) -> Output:
     cells, found = predict_file(
         model, arguments.file, smiles=arguments.smiles, header=arguments.header
     )
-    merged = cells.merge(found, left_index=True, right_index=True, suffixes=("_input", ""))
-    write_keeping_earlier(path, csv_text(merged))
+    suffix = "_input"
+    while any(name + suffix in cells for name in found):  # the input may be an earlier output
+        suffix += "_input"
+    write_keeping_earlier(path, csv_text(cells.join(found, lsuffix=suffix)))
 
     rows = found.rename_axis("row").reset_index()
     records = rows.astype(object).where(rows.notna() & (rows != ""), None).to_dict("records")

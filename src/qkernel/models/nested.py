@@ -1,6 +1,7 @@
 """Tune families of models inside folds, and score them on rows that no step has seen."""
 
 import logging
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ from qkernel.models.tasks import Task
 from qkernel.progress import progress
 
 # Matrices that a search holds at once: the best so far, the present one, and parts of it.
-_MATRICES, _MATRICES_WITH_REPAIR, _BLOCKS = 4, 10, 6
+_MATRICES, _MATRICES_WITH_REPAIR, _BLOCKS, _RULES = 4, 10, 6, 3
 _ENTRIES_PER_BATCH = 2**24
 
 Inner = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -212,9 +213,11 @@ def run_jobs(
     what: str,
 ) -> list[Outcome]:
     """`evaluate` each family on its fold, with as many at a time as cores and memory allow."""
-    needed = max(_bytes_needed(family, len(fold.train)) for family, fold in jobs)
+    n_classes = 0 if task.is_regression else int(y.max()) + 1
+    needed = max(_bytes_needed(family, len(fold.train), n_classes) for family, fold in jobs)
     free, way_out = available_memory(), "use --landmarks M with a small M, or fewer rows"
-    require_memory(needed, free, f"a search on {len(y):,} rows", way_out)
+    classes = f" in {n_classes:,} classes" if n_classes > 2 else ""
+    require_memory(needed, free, f"a search on {len(y):,} rows{classes}", way_out)
     threads = min(thread_count(None), max(1, free // (2 * needed)))
     n_jobs = None if joblib_workers() > 1 else threads
     parallel = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
@@ -244,12 +247,15 @@ def _without_repeated_warnings() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def _bytes_needed(family: Family, n_rows: int) -> int:
+def _bytes_needed(family: Family, n_rows: int, n_classes: int) -> int:
     if family.kernels is None:
         return 8 * n_rows
     if family.landmarks is not None:
         return 8 * _BLOCKS * n_rows * min(family.landmarks, n_rows)
-    return 8 * (_MATRICES if family.psd_epsilon is None else _MATRICES_WITH_REPAIR) * n_rows**2
+    matrices = _MATRICES if family.psd_epsilon is None else _MATRICES_WITH_REPAIR
+    # For each pair of classes, an SVM has a weight for every row and a vote for every class.
+    rule = math.comb(n_classes, 2) * (n_rows + n_classes)
+    return 8 * (matrices * n_rows**2 + _RULES * rule)
 
 
 @compiled

@@ -23,7 +23,7 @@ from qkernel.noise.resolve import Noise, resolve_noise
 CANDIDATES = 30
 """Of every family. One with fewer kernels tries more values of C."""
 _KERNELS = 10
-_MOST_QUBITS, _MOST_NOISY_QUBITS = 16, 8
+_MOST_QUBITS, _MOST_NOISY_QUBITS, _MOST_CHAIN_QUBITS = 16, 8, 1000
 _LARGEST_BOND = 16
 _FEWER_FEATURES = "reduce them with --pca N or choose some with --features"
 
@@ -187,7 +187,12 @@ def _checked_qubits(kind: str, feature_map: FeatureMap, width: int, settings: Se
     most = settings.max_qubits or (_MOST_QUBITS if settings.noise is None else _MOST_NOISY_QUBITS)
     try:
         qubits = feature_map.n_qubits(width)
-        if qubits > most and not _is_small_chain(kind, feature_map, width, settings):
+        # Chains have a limit of their own. Beyond it, even laying one out takes seconds.
+        if qubits > _MOST_CHAIN_QUBITS or (
+            qubits > most and _is_small_chain(kind, feature_map, width, settings)
+        ):
+            most = max(most, _MOST_CHAIN_QUBITS)
+        if qubits > most:
             raise ValueError(
                 f"{width} features need {qubits} qubits, and above {most} a search with this "
                 "kernel is very slow (--max-qubits raises the limit)"
