@@ -76,6 +76,7 @@ def test_insights(qke):
     [
         ("missing.csv", "missing.csv"),
         ("--clusters 41", "41 clusters need at least as many rows"),
+        ("--clusters 1001", "at most 1,000 clusters"),
         ("--clusters 0", "n_clusters must be a whole number"),
         ("--dataset iris --method negative-rotation", "at most 2 features"),
         ("--dataset iris --rotation 0", "--rotation applies only to the arcs"),

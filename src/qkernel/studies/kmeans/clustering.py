@@ -1,5 +1,6 @@
 """Cluster one table, and compare the result with classical k-means."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
+from qkernel.checks import check_count
 from qkernel.datasets.tables import Table
 from qkernel.kmeans import QuantumKMeans
 from qkernel.kmeans.directions import Frame, angles_of
@@ -22,6 +24,9 @@ from qkernel.studies.kmeans.plots import cluster_plot
 from qkernel.studies.kmeans.scores import misplaced, renamed_to_match
 
 STUDY = "kmeans"
+MOST_CLUSTERS = 1000
+"""The report lists each one, and matching them to classical ones takes cubic time."""
+_MANY_PAIRS = 10**6
 _FROM_SUMMARY = ("data", "features", "method", "shots", "noise")
 _FROM_MODEL = ("n_clusters", "init", "n_init", "max_iter", "tol", "max_qubits")
 _REFERENCES = {
@@ -29,6 +34,8 @@ _REFERENCES = {
     "classical_on_directions": "Classical k-means, unit vectors",
     "classes": "Known classes",
 }
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,16 @@ def run(name: str, table: Table, settings: Settings, folders: OutputFolders) -> 
 
 
 def cluster(name: str, table: Table, settings: Settings) -> Findings:
+    if (count := check_count("n_clusters", settings.model.n_clusters)) > MOST_CLUSTERS:
+        raise ValueError(
+            f"this study takes at most {MOST_CLUSTERS:,} clusters, got {count:,}; lower "
+            "--clusters, or use QuantumKMeans itself"
+        )
     model = clone(settings.model).set_params(random_state=settings.seed).fit(table.X)
     frame, labels = Frame.of(table.X), model.labels_
     units = model.standardised_directions(table.X)
+    if len(units) * count > _MANY_PAIRS:  # scikit-learn shows no progress
+        _log.info("running classical k-means, twice, to compare with")
     classical = KMeans(model.n_clusters, n_init=model.n_init, random_state=settings.seed)
     references = {
         "classical": renamed_to_match(classical.fit_predict(frame.standardised(table.X)), labels),
