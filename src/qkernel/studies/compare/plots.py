@@ -135,8 +135,10 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
 
 def _gram(comparison: Comparison, figure: Figure) -> None:
     matrix, spectrum = figure.subplots(1, 2)
-    image = matrix.imshow(comparison.gram, vmin=0, interpolation="nearest")
-    figure.colorbar(image, ax=matrix, label="k(x, y)")
+    # A tuned kernel is often smooth, and on a scale from 0 it would be all one colour.
+    least = min(np.quantile(comparison.gram, 0.01), 0.99)
+    image = matrix.imshow(comparison.gram, vmin=least, interpolation="nearest", aspect="auto")
+    figure.colorbar(image, ax=matrix, label="k(x, y)", extend="min")
     if classes := comparison.model.classes:
         _mark_classes(matrix, comparison.gram_labels, classes)
     else:

@@ -180,7 +180,8 @@ def sizes(table: pd.DataFrame, figure: Figure) -> None:
         widths.plot(rows.n_qubits, rows.degradation, linewidth=1, **styles[channel])
     widths.set(title=f"γL = {table.noise_depth.max()}", xlabel="Qubits", ylabel="D_M")
     widths.set(xscale="log", yscale="log")
-    widths.set_xticks(table.n_qubits.unique())
+    widths.set_xticks(ticks := table.n_qubits.unique(), map(str, ticks))
+    widths.minorticks_off()
     _against_generator(predictions, table)
     _legend(figure, table)
 

@@ -79,7 +79,8 @@ def _grid(summary: dict[str, Any], figure: Figure) -> None:
     header, *rows = grid_rows(summary)
     values = np.reshape([cell["accuracy"] for cell in summary["cells"]], (len(rows), -1))
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(values, vmin=1 / 3, vmax=1, aspect="auto"), label="Accuracy")
+    image = axes.imshow(values, vmin=1 / 3, vmax=1, aspect="auto")
+    figure.colorbar(image, label="Accuracy (chance is 1/3)", extend="min")
     for (i, j), value in np.ndenumerate(values):
         colour = "black" if value > 0.7 else "white"
         axes.text(j, i, rows[i][2 + j], ha="center", va="center", color=colour)
