@@ -100,3 +100,7 @@ def test_one_class_written_two_ways(read):
 def test_faults_are_located(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+def test_an_accent_is_one_letter_however_it_is_encoded(read):
+    assert read("a,y\n1,caf\u00e9\n2,cafe\u0301\n").labels.tolist() == ["caf\u00e9"] * 2

@@ -230,6 +230,6 @@ def test_sizes_beyond_an_engine_are_refused(shape, charge, channel, engine, caus
 
 
 def test_lack_of_memory_is_reported_before_the_work(monkeypatch):
-    monkeypatch.setattr(engines, "available_memory", lambda: 10**8)
+    monkeypatch.setattr("qkernel.engines.resources.available_memory", lambda: 10**8)
     with pytest.raises(MemoryError, match="the dense engine needs 1.07 GB"):  # noqa: RUF043
         Brickwork(np.ones((3, 12))).readout(np.ones((1, 3, 12)), engine="dense")

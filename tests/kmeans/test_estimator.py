@@ -228,7 +228,7 @@ def test_an_exact_fit_does_not_load_qiskit():
 
 
 def test_sampled_pairs_beyond_the_free_memory_are_refused(monkeypatch):
-    monkeypatch.setattr("qkernel.kmeans.simulated.available_memory", lambda: 2**25)
+    monkeypatch.setattr("qkernel.engines.resources.available_memory", lambda: 2**25)
     X = np.random.default_rng(0).normal(size=(30_000, 2))
     with pytest.raises(MemoryError, match="30,000 rows with 100 centroids needs 48"):
         QuantumKMeans(100, init="random", n_init=1, max_iter=1, shots=1).fit(X)

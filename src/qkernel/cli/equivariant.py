@@ -84,7 +84,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Output:
     folders = options.folders(arguments, "equivariant")
-    own = {field: value for field in _OWN_FIELDS if (value := vars(arguments)[field]) is not None}
+    own = options.given(arguments, *_OWN_FIELDS)
     if own and (arguments.study or arguments.verify):
         flag = "--study" if arguments.study else "--verify"
         raise ValueError(f"{flag} keeps the published settings; leave it out to run your own sweep")

@@ -106,9 +106,12 @@ def _data(arguments: Namespace) -> tuple[str, Table]:
     _refuse(arguments, _COLUMN_FLAGS, "needs a FILE")
 
     from qkernel.datasets import clusters
+    from qkernel.datasets.builtin import load_dataset
 
     if name in ("line", "iris"):
-        return name, clusters.iris() if name == "iris" else clusters.blobs_in_line(arguments.seed)
+        return name, load_dataset(name) if name == "iris" else clusters.blobs_in_line(
+            arguments.seed
+        )
     make = clusters.arcs if name == "arcs" else clusters.three_arcs
     return name, make(**options.given(arguments, "rotation"))
 

@@ -23,7 +23,8 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, int]:
     """
     cells = _read_workbook(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
     last_row = len(cells.loc[: cells.last_valid_index()])
-    cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
+    # An é can be one character or two, and must not make two classes.
+    cells = cells.fillna("").astype(str).apply(lambda c: c.str.strip().str.normalize("NFC"))
     cells.index += 1
     cells.columns += 1
     filled = cells != ""

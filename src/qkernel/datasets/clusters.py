@@ -1,7 +1,7 @@
 """Built-in sets for clustering. Each has known classes to compare with."""
 
 import numpy as np
-from sklearn.datasets import load_iris, make_blobs
+from sklearn.datasets import make_blobs
 
 from qkernel.checks import check_count, check_number
 from qkernel.datasets.tables import Table
@@ -30,11 +30,6 @@ def blobs_in_line(seed: int) -> Table:
     centres = [(step, step) for step in (-3, -1, 1, 3)]
     X, labels = make_blobs(120, centers=centres, cluster_std=0.25, shuffle=False, random_state=seed)
     return Table(X, ["x", "y"], labels.astype(str))
-
-
-def iris() -> Table:
-    data = load_iris()
-    return Table(data.data, data.feature_names, data.target_names[data.target])
 
 
 def _on_circle(degrees: list[np.ndarray]) -> Table:

@@ -16,7 +16,9 @@ from qkernel.devices.machine import Kind
 from qkernel.devices.plan import Match, Order, Plan, make_plan
 from qkernel.devices.request import Measurement, age
 from qkernel.devices.samplers import Failure, IBMQueue, Pub, run_now
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -78,9 +80,8 @@ def _check_affordable(plan: Plan) -> None:
     cost = plan.cost()
     cost.require_within_budget()
     needed = 4 * cost.executions * (len(cost.layout) // 8 + 1)
-    if needed > SURELY_AVAILABLE:
-        purpose = f"keeping {cost.executions:,} shots"
-        require_memory(needed, available_memory(), purpose, "use fewer rows or shots")
+    purpose = f"keeping {cost.executions:,} shots"
+    require_free(needed, purpose, "use fewer rows or shots")
     if cost.reusable_circuits:
         _log.info("%d circuits were measured before; --reuse takes them", cost.reusable_circuits)
 

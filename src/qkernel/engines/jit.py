@@ -9,10 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 4
+
+
+def aligned(size: int, lanes: int) -> np.ndarray:
+    """Zeros of shape (size, lanes), with no vector across two cache lines."""
+    padded = np.zeros(size * lanes + 8)
+    return padded[-padded.ctypes.data % 64 // 8 :][: size * lanes].reshape(size, lanes)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

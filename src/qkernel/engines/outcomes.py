@@ -11,7 +11,11 @@ from qiskit.circuit import Parameter
 from qkernel.engines.density import Channel, compile_readings, require_noise
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    SURELY_AVAILABLE,
+    available_memory,
+    require_free,
+)
 from qkernel.engines.statevector import compile_whole_states
 from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
 from qkernel.noise.halves import transpile_for
@@ -82,8 +86,7 @@ def reduced_vectors(
 
 
 def require_vectors(vector_bytes: int, purpose: str) -> None:
-    if (needed := 4 * LANES * vector_bytes) > SURELY_AVAILABLE:
-        require_memory(needed, available_memory(), purpose, "use fewer qubits")
+    require_free(4 * LANES * vector_bytes, purpose, "use fewer qubits")
 
 
 def _without_measurements(circuit: QuantumCircuit) -> QuantumCircuit:

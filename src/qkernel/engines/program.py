@@ -10,7 +10,7 @@ from qkernel.engines import loops
 from qkernel.engines.angles import angle_function
 from qkernel.engines.fusion import Block
 from qkernel.engines.gates import CX, Angle
-from qkernel.engines.jit import LANES
+from qkernel.engines.jit import LANES, aligned
 from qkernel.engines.resources import run_tasks, threads_worth_starting
 from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, needed_bits, schedule
 
@@ -64,14 +64,8 @@ class Program:
         """A function, for one thread, that fills the given rows of `out`."""
         chunk_size = 2 ** min(self.n_bits, CHUNK_BITS)
         sizes = [2**self.n_bits, chunk_size, loops.WORK_SIZE, self.n_coefficients]
-        scratch = [_cache_aligned(size) for size in sizes]
+        scratch = [aligned(size, LANES) for size in sizes]
         return lambda rows: loops.run(self.tables, angles, rows.start, rows.stop, out, *scratch)
-
-
-def _cache_aligned(size: int) -> np.ndarray:
-    padded = np.empty(size * LANES + 8)
-    start = -padded.ctypes.data % 64 // 8
-    return padded[start : start + size * LANES].reshape(size, LANES)
 
 
 def assemble(

@@ -115,10 +115,14 @@ def require_memory(needed: int, available: int, purpose: str, way_out: str) -> N
         )
 
 
+def require_free(needed: int, purpose: str, way_out: str) -> None:
+    if needed > SURELY_AVAILABLE:
+        require_memory(needed, available_memory(), purpose, way_out)
+
+
 def require_entries(count: int, purpose: str) -> None:
     """Refuse work that holds this many numbers at once, unless they fit."""
-    if (needed := 8 * count) > SURELY_AVAILABLE:
-        require_memory(needed, available_memory(), purpose, "use fewer rows")
+    require_free(8 * count, purpose, "use fewer rows")
 
 
 def require_matrices(count: int, n_rows: int, purpose: str) -> None:

@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from qkernel.checks import check_choice
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 from qkernel.equivariant import cones, dense
 from qkernel.equivariant.block import Block
 from qkernel.equivariant.channels import NoiseLayer
@@ -123,5 +125,4 @@ def in_batches(
 
 
 def _require_bytes(needed: int, engine: str) -> None:
-    if needed > SURELY_AVAILABLE:
-        require_memory(needed, available_memory(), f"the {engine} engine", "use a smaller circuit")
+    require_free(needed, f"the {engine} engine", "use a smaller circuit")

@@ -13,7 +13,9 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.request import Request
 from qkernel.engines.fidelity import compile_engine, probabilities
 from qkernel.engines.gates import require_only_gates
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import active_qubits, placed_instructions
 from qkernel.kernels.estimate import KernelEstimate
@@ -58,9 +60,8 @@ def measure(
 def pair_request(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None) -> Request:
     """The entries of a block in row order or, without `Y`, those of a Gram matrix with i ≤ j."""
     count = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
-    if (needed := _BYTES_PER_PAIR * count) > SURELY_AVAILABLE:
-        way_out = "use fewer rows, or landmarks (n_landmarks, --landmarks)"
-        require_memory(needed, available_memory(), f"listing {count:,} circuits", way_out)
+    way_out = "use fewer rows, or landmarks (n_landmarks, --landmarks)"
+    require_free(_BYTES_PER_PAIR * count, f"listing {count:,} circuits", way_out)
     if Y is None:
         rows, picks = feature_map.parameter_values(X), np.transpose(np.triu_indices(len(X)))
     else:

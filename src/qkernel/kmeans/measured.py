@@ -10,7 +10,9 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.device import Device
 from qkernel.devices.errors import BudgetError
 from qkernel.devices.request import Request
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 from qkernel.kernels.measured import DEFAULT_SHOTS
 from qkernel.kmeans.circuits import Packing, packed_circuit, pair_values
 from qkernel.kmeans.methods import Method
@@ -70,7 +72,6 @@ class DeviceMeter:
             )
 
     def _packing(self, n_pairs: int) -> Packing:
-        if (needed := 64 * n_pairs * 2**self.method.width) > SURELY_AVAILABLE:
-            purpose = f"listing the circuits of {n_pairs:,} pairs"
-            require_memory(needed, available_memory(), purpose, "use fewer rows or starts")
+        purpose = f"listing the circuits of {n_pairs:,} pairs"
+        require_free(64 * n_pairs * 2**self.method.width, purpose, "use fewer rows or starts")
         return Packing(n_pairs, self.most_blocks)

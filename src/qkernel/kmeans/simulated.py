@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 from qkernel.kmeans.methods import Method
 
 if TYPE_CHECKING:
@@ -53,9 +55,8 @@ class SimulatedMeter:
     def __call__(
         self, units: np.ndarray, centroids: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        if (needed := 16 * len(units) * len(centroids)) > SURELY_AVAILABLE:
-            purpose = f"comparing {len(units):,} rows with {len(centroids):,} centroids"
-            require_memory(needed, available_memory(), purpose, "use fewer rows or clusters")
+        purpose = f"comparing {len(units):,} rows with {len(centroids):,} centroids"
+        require_free(16 * len(units) * len(centroids), purpose, "use fewer rows or clusters")
         if self.noisy:
             chances = self.noisy.chances_of_one(units, centroids)
         else:

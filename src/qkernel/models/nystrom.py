@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from qkernel.checks import check_count
-from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, require_memory
+from qkernel.engines.resources import (
+    require_free,
+)
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 
@@ -35,9 +37,8 @@ def choose_landmarks(n_rows: int, count: int, random_state: Seed) -> np.ndarray:
 
 def landmark_block(kernel: QuantumKernel, rows: np.ndarray, landmarks: np.ndarray) -> LandmarkBlock:
     """The landmarks' Gram matrix, and the other rows against them: under n·m entries."""
-    if (needed := _BYTES_PER_ENTRY * len(rows) * len(landmarks)) > SURELY_AVAILABLE:
-        purpose = f"a model on {len(rows)} rows and {len(landmarks)} landmarks"
-        require_memory(needed, available_memory(), purpose, "use fewer landmarks")
+    purpose = f"a model on {len(rows)} rows and {len(landmarks)} landmarks"
+    require_free(_BYTES_PER_ENTRY * len(rows) * len(landmarks), purpose, "use fewer landmarks")
     others = np.setdiff1d(np.arange(len(rows)), landmarks)
     if kernel.device is not None and len(others):
         kernel.prefetch(rows[others], rows[landmarks], with_gram=True)

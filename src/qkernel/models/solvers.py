@@ -107,9 +107,9 @@ def logistic(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Rule
             yield Rule(both[:-1], both[-1], "softmax")
         return
     model = LogisticRegression(max_iter=10_000, warm_start=True)
-    for model.C in Cs:
+    for C in Cs:  # as a factor on the weights, since scikit-learn is renaming the parameter
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            model.fit(X, y, row_weights)
+            model.fit(X, y, C * row_weights)
         yield Rule(model.coef_.T.copy(), model.intercept_.copy(), "softmax")
 
 

@@ -11,7 +11,7 @@ bonds are matrix products in their own right.
 
 import numpy as np
 
-from qkernel.engines.jit import compiled, inlined, number_at, simd
+from qkernel.engines.jit import aligned, compiled, inlined, number_at, simd
 from qkernel.engines.mps.chain import Chain
 
 PARTNERS = 8
@@ -38,15 +38,9 @@ def by_lanes(
     out = np.zeros((len(states), len(partners)))
     states, partners = states.view(np.float64), partners.view(np.float64)
     square = left.largest_bond * right.largest_bond
-    scratch = [_aligned(size) for size in (partners.shape[1], 2 * square, 4 * square)]
+    scratch = [aligned(size, PARTNERS) for size in (partners.shape[1], 2 * square, 4 * square)]
     _contract(states, left.bonds, partners, right.bonds, left.levels == 2, diagonal, out, *scratch)
     return out
-
-
-def _aligned(size: int) -> np.ndarray:
-    """(size, PARTNERS), with each vector in one cache line."""
-    padded = np.zeros((size + 1) * PARTNERS)
-    return padded[-padded.ctypes.data % 64 // 8 :][: size * PARTNERS].reshape(size, PARTNERS)
 
 
 @compiled
