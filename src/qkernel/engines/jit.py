@@ -17,8 +17,8 @@ LANES = 4
 
 
 def aligned(size: int, lanes: int) -> np.ndarray:
-    """Zeros of shape (size, lanes), with no vector across two cache lines."""
-    padded = np.zeros(size * lanes + 8)
+    """An empty array of shape (size, lanes), with no vector across two cache lines."""
+    padded = np.empty(size * lanes + 8)
     return padded[-padded.ctypes.data % 64 // 8 :][: size * lanes].reshape(size, lanes)
 
 
