@@ -62,17 +62,23 @@ def compile_engine(
     settings = key, noise and noise.key, engine, max_bond
     with _engines_lock:
         if settings not in _engines:
-            circuit = feature_map.build(n_features)
             if noise is None:
+                circuit = feature_map.build(n_features)
                 _engines[settings] = _exact_engine(key, circuit, engine, max_bond)
             else:
-                require_only_gates(circuit)
-                halves = transpile_halves(circuit, noise)
+                halves = native_halves(feature_map, n_features, noise)
                 _engines[settings] = noisy_engine(key, halves, noise, engine, max_bond)
             if len(_engines) > _ENGINES_KEPT:
                 _engines.popitem(last=False)
         _engines.move_to_end(settings)
         return _engines[settings]
+
+
+def native_halves(feature_map: FeatureMap, n_features: int, noise: NoiseSource) -> Halves:
+    """The map and its inverse in the machine's own gates."""
+    circuit = feature_map.build(n_features)
+    require_only_gates(circuit)
+    return transpile_halves(circuit, noise)
 
 
 def noisy_engine(

@@ -169,11 +169,9 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _seed_of_rows(self, seed: int) -> int:
         """For what is measured once a row. Once fitted, it holds for every block."""
-        return (
-            getattr(self, "_fitted_seed", seed)
-            if not isinstance(self.random_state, Integral)
-            else seed
-        )
+        if isinstance(self.random_state, Integral):
+            return seed
+        return getattr(self, "_fitted_seed", seed)
 
     def _wants_auto(self, feature_map: FeatureMap) -> bool:
         return self.bandwidth == "auto" and not feature_map.normalises_rows

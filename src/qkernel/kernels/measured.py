@@ -11,15 +11,11 @@ from qiskit import QuantumCircuit
 
 from qkernel.devices.cost import Cost
 from qkernel.devices.request import Request
-from qkernel.engines.fidelity import compile_engine, probabilities
-from qkernel.engines.gates import require_only_gates
-from qkernel.engines.resources import (
-    require_free,
-)
+from qkernel.engines.fidelity import compile_engine, native_halves, probabilities
+from qkernel.engines.resources import require_free
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import active_qubits, placed_instructions
 from qkernel.kernels.estimate import KernelEstimate
-from qkernel.noise.halves import transpile_halves
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
@@ -81,9 +77,7 @@ def entry_numbers(n_rows: int, n_columns: int | None) -> np.ndarray:
 
 
 def _pair_circuit(feature_map: FeatureMap, n_features: int, source: NoiseSource) -> QuantumCircuit:
-    circuit = feature_map.build(n_features)
-    require_only_gates(circuit)
-    return transpile_halves(circuit, source).joined()
+    return native_halves(feature_map, n_features, source).joined()
 
 
 def predict_diagonal(

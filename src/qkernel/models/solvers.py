@@ -63,8 +63,8 @@ def svm(
     gram: np.ndarray, y: np.ndarray, Cs: Sequence[float], *, plain: bool = False
 ) -> Iterator[Rule]:
     """`SVC` for the classes 0, 1, ...; unless `plain`, with balanced weights and `break_ties`."""
-    counts = np.bincount(y)
-    class_weight = np.ones(len(counts)) if plain else len(y) / (len(counts) * counts)
+    n_classes = y.max() + 1
+    class_weight = np.ones(n_classes) if plain else _class_weights(y)
     _libsvm.set_verbosity_wrap(0)
     for C in Cs:
         support, _, _, coefficients, intercept, *_ = _libsvm.fit(
@@ -77,7 +77,7 @@ def svm(
         )
         # A support vector has one coefficient for each class other than its own.
         weights = np.zeros((len(y), len(intercept)))
-        for pair, (first, second) in enumerate(combinations(range(len(counts)), 2)):
+        for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
             for label, row in [(first, second - 1), (second, first)]:
                 own = y[support] == label
                 weights[support[own], pair] = coefficients[row, own]
@@ -86,10 +86,10 @@ def svm(
 
 def primal_svm(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Rule]:
     """`LinearSVC` with balanced rows: each class against the rest."""
-    n_classes = y.max() + 1
+    n_classes, row_weights = y.max() + 1, _class_weights(y)[y]
     paths = [
         squared_excess_path(
-            X, np.where(own, 1, -np.inf), np.where(own, np.inf, -1), _balancing_weights(y), Cs
+            X, np.where(own, 1, -np.inf), np.where(own, np.inf, -1), row_weights, Cs
         )
         for own in (y == label for label in ([1] if n_classes == 2 else range(n_classes)))
     ]
@@ -100,7 +100,7 @@ def primal_svm(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Ru
 
 def logistic(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Rule]:
     """Logistic regression with balanced classes. Each fit starts from the one before."""
-    row_weights = _balancing_weights(y)
+    row_weights = _class_weights(y)[y]
     if y.max() == 1:
         for weights in logistic_path(X, y == 1, row_weights, Cs):
             both = np.outer(weights, [-0.5, 0.5])
@@ -118,9 +118,10 @@ def majority(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> Iterator[Rule
     return (Rule(np.zeros((X.shape[1], len(shares))), shares, "identity") for _ in Cs)
 
 
-def _balancing_weights(y: np.ndarray) -> np.ndarray:
+def _class_weights(y: np.ndarray) -> np.ndarray:
+    """Those that give each class the same total."""
     counts = np.bincount(y)
-    return (len(y) / (len(counts) * counts))[y]
+    return len(y) / (len(counts) * counts)
 
 
 def on_standard_target(

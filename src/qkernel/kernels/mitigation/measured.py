@@ -84,7 +84,7 @@ def _readings(measurement: Measurement, mitigation: Mitigation) -> Readings:
     readings = np.empty((3, len(measurement.origin_of)))
     for number, origin in enumerate(measurement.origins):
         shots = measurement.bits.array[entries := measurement.origin_of == number]
-        scores = bit_scores(origin.misread(), mitigation)
+        scores = bit_scores(origin.misread(), corrected=mitigation.readout)
         wanted = np.array(origin.circuit.metadata.get("flips", [0] * len(scores)), int)
         corrected = _shot_scores(shots, scores[np.arange(len(scores)), wanted])
         readings[:, entries] = [

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qkernel.engines.gates import require_only_gates
+from qkernel.engines.fidelity import native_halves
 from qkernel.feature_maps import FeatureMap
 from qkernel.kernels.mitigation.cancellation import Samples, draw_samples
-from qkernel.kernels.mitigation.settings import Mitigation
 from qkernel.noise.channels import readout_inverse
-from qkernel.noise.halves import Halves, transpile_halves
+from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 
 _log = logging.getLogger(__name__)
@@ -55,9 +54,7 @@ class Setup:
 
 @lru_cache(maxsize=8)
 def halves_of(setup: Setup) -> Halves:
-    circuit = setup.feature_map.build(setup.n_features)
-    require_only_gates(circuit)
-    return transpile_halves(circuit, setup.source)
+    return native_halves(setup.feature_map, setup.n_features, setup.source)
 
 
 @lru_cache(maxsize=8)
@@ -67,8 +64,6 @@ def samples_of(setup: Setup, count: int, seed: int) -> Samples:
     return samples
 
 
-def bit_scores(misread: np.ndarray, mitigation: Mitigation) -> np.ndarray:
+def bit_scores(misread: np.ndarray, *, corrected: bool) -> np.ndarray:
     """[qubit, true bit, read bit]. A shot's product of these estimates an outcome's chance."""
-    return np.array(
-        [readout_inverse(*pair) if mitigation.readout else np.eye(2) for pair in misread]
-    )
+    return np.array([readout_inverse(*pair) if corrected else np.eye(2) for pair in misread])

@@ -162,7 +162,7 @@ def _from_draws(
 
 @lru_cache(maxsize=8)
 def _scores(setup: Setup) -> np.ndarray:
-    return bit_scores(setup.source.misread(halves_of(setup).measured), Mitigation(readout=True))
+    return bit_scores(setup.source.misread(halves_of(setup).measured), corrected=True)
 
 
 @lru_cache(maxsize=32)

@@ -61,10 +61,11 @@ class Settings:
 
     @property
     def scaled_protocols(self) -> list[Protocol]:
+        if not self.scaling:
+            return []
         widest = len(self.protocol.differing)
         distances = range(1, (widest if widest > 1 else _DEFAULT_DISTANCE) + 1)
-        scaled = [replace(self.protocol, friend_qubits=d, distance=None) for d in distances]
-        return scaled if self.scaling else []
+        return [replace(self.protocol, friend_qubits=d, distance=None) for d in distances]
 
 
 def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     if settings.device:
         settings.device.connect()
     source = _noise_source(settings)
-    ideal, model = Simulation.of(protocol), Simulation.of(protocol, source)
+    ideal, model = Simulation.of(protocol).expected(bases), Simulation.of(protocol, source)
     if settings.noise is not None and source:
         require_noise([model.circuit], readout_layout(model.circuit), source)
     scaling_noise = source or _noise_source(replace(settings, noise="brisbane"))
@@ -100,7 +101,7 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
             "shots": {basis: tally.shots for basis, tally in tallies.items()},
             "job_ids": list(dict.fromkeys(t.job_id for t in tallies.values() if t.job_id)),
             "readout_corrected": _corrected(tallies),
-            "ideal": as_data(witnesses(ideal.expected(bases))),
+            "ideal": as_data(witnesses(ideal)),
             "noisy": source and as_data(witnesses(model.expected(bases))),
             "noise": source and source.description,
             "circuit": None if settings.counts else sweeps.circuit_size(circuit),
@@ -126,7 +127,7 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
                 "rows": scaling,
             }
         job_ids = [o.job_id for m in measurements for o in m.origins] or summary["job_ids"]
-        _store(settings, folders, summary, files, job_ids, tallies, ideal.expected(bases))
+        _store(settings, folders, summary, files, job_ids, tallies, ideal)
     return summary
 
 
