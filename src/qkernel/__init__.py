@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qkernel.devices.errors import BudgetError as BudgetError
     from qkernel.devices.errors import DeviceError as DeviceError
     from qkernel.devices.request import Request as Request
+    from qkernel.errors import InputError as InputError
     from qkernel.feature_maps import AmplitudeMap as AmplitudeMap
     from qkernel.feature_maps import AngleMap as AngleMap
     from qkernel.feature_maps import CircuitMap as CircuitMap
@@ -48,6 +49,7 @@ _HOMES = {
     "Device": "devices.device",
     "DeviceError": "devices.errors",
     "FidelityKernel": "kernels.fidelity",
+    "InputError": "errors",
     "Mitigation": "kernels.mitigation.settings",
     "NoiseProfile": "noise.profile",
     "PauliMap": "feature_maps",

@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from qkernel.errors import InputError
+
 Content = np.ndarray | dict[str, Any] | str | bytes
 """What a file holds: an array (.npy), a dict (JSON), text or bytes."""
 
@@ -83,7 +85,7 @@ def matrix_file(
     )
     size, free = header.tell() + 8 * shape[0] * shape[1], shutil.disk_usage(path.parent).free
     if size > free:
-        raise ValueError(
+        raise InputError(
             f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free; "
             "choose another folder, or use fewer rows"
         )
@@ -123,7 +125,7 @@ def require_writable(folder: Path) -> None:
     """Create the folder, and fail now if results could not be written to it later."""
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
-        raise ValueError(f"{folder} is not writable; choose another folder")
+        raise InputError(f"{folder} is not writable; choose another folder")
 
 
 def new_earlier_folder(parent: Path) -> Path:
@@ -140,9 +142,9 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+        raise InputError(f"{path} is not valid JSON: {error}") from error
     if not isinstance(content, dict):
-        raise ValueError(f"{path} must hold one JSON object, got a {type(content).__name__}")
+        raise InputError(f"{path} must hold one JSON object, got a {type(content).__name__}")
     return content
 
 

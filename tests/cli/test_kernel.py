@@ -61,7 +61,7 @@ def test_circuit_file_with_twelve_features(qke, name):
         ("-o K.npy --circuit two.qasm", "2 parameter(s), but the data has 3"),
         ("-o K.npy --circuit two.qasm --reps 2", "does not apply to --circuit"),
         ("-o K.npy --memory 500", "a size with a unit"),
-        ("-o K.npy --memory 1kB", "raise max_memory (--memory)"),
+        ("-o K.npy --memory 1kB", "raise --memory"),
         ("-o K.npy --max-bond 0", "whole number above 0"),
         ("-o K.npy --engine aer --noise brisbane", "can only sample"),
         ("-o K.npy --engine mps --backend aer", "give only one"),

@@ -11,6 +11,7 @@ from qiskit.circuit import CircuitInstruction, Parameter
 from qkernel.branch_transfer.protocol import STAGES, Protocol
 from qkernel.checks import check_choice, check_number
 from qkernel.engines.density import Channel
+from qkernel.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Collapse:
         check_choice("the collapse model", self.model, MODELS)
         check_choice("the collapse stage", self.stage, STAGES)
         if not 0 < len(self.qubits) == len(set(self.qubits)):
-            raise ValueError(f"name each qubit that collapses once, got {list(self.qubits)}")
+            raise InputError(f"name each qubit that collapses once, got {list(self.qubits)}")
 
     def __str__(self) -> str:
         return f"{self.model} on {', '.join(self.qubits)} after {self.stage}"

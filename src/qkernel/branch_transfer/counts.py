@@ -9,6 +9,7 @@ import numpy as np
 
 from qkernel.branch_transfer.protocol import BASES, Protocol
 from qkernel.checks import check_choice, check_count, check_number
+from qkernel.errors import InputError
 from qkernel.storage import read_json
 
 FORMAT_VERSION = 1
@@ -54,7 +55,7 @@ class Counts:
     def of(self, bases: Sequence[str]) -> "Counts":
         """Those of these bases alone."""
         if not (tallies := {b: tally for b, tally in self.tallies.items() if b in bases}):
-            raise ValueError(f"the counts are in {list(self.tallies)}, not in any of {list(bases)}")
+            raise InputError(f"the counts are in {list(self.tallies)}, not in any of {list(bases)}")
         return replace(self, tallies=tallies)
 
     def to_dict(self) -> dict[str, Any]:
@@ -72,18 +73,18 @@ def read_counts(path: str | Path, protocol: Protocol | None = None) -> Counts:
     try:
         return _counts(content, protocol)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def _counts(content: dict[str, Any], given: Protocol | None) -> Counts:
     if (version := content.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise ValueError(f"format_version is {version!r}, but this qkernel reads {FORMAT_VERSION}")
+        raise InputError(f"format_version is {version!r}, but this qkernel reads {FORMAT_VERSION}")
     try:
         protocol = Protocol(**content["protocol"]) if "protocol" in content else given or Protocol()
     except TypeError:
-        raise ValueError(f"'protocol' may hold only {', '.join(asdict(Protocol()))}") from None
+        raise InputError(f"'protocol' may hold only {', '.join(asdict(Protocol()))}") from None
     if given not in (None, protocol):
-        raise ValueError(f"the counts are of {protocol}; leave out the settings that differ")
+        raise InputError(f"the counts are of {protocol}; leave out the settings that differ")
     for name, entry in content.items():
         if isinstance(entry, dict) and "counts" in entry:
             check_choice("each basis", name, BASES)
@@ -92,31 +93,31 @@ def _counts(content: dict[str, Any], given: Protocol | None) -> Counts:
         try:
             tallies[basis] = _tally(content[basis], basis, protocol)
         except ValueError as error:
-            raise ValueError(f"in {basis!r}, {error}") from error
+            raise InputError(f"in {basis!r}, {error}") from error
     if not tallies:
-        raise ValueError(f"there are no counts under any of {', '.join(BASES)}")
+        raise InputError(f"there are no counts under any of {', '.join(BASES)}")
     return Counts(protocol, tallies, str(content.get("source") or "not given"))
 
 
 def _tally(entry: Any, basis: str, protocol: Protocol) -> Tally:
     if not isinstance(entry, dict) or not isinstance(entry.get("counts"), dict):
-        raise ValueError("'counts' must map bit strings to numbers")
+        raise InputError("'counts' must map bit strings to numbers")
     names = entry.get("bits_left_to_right")
     listed = [str(name).strip().upper() for name in names] if isinstance(names, str | list) else []
     qubits = tuple(filter(None, reversed(listed)))
     needed = ("R", "P") if basis == "rp_z" else protocol.witness_qubits
     allowed = protocol.qubits if basis == "rp_z" else needed
     if len(set(qubits)) < len(qubits) or not set(needed) <= set(qubits) <= set(allowed):
-        raise ValueError(f"'bits_left_to_right' must name {', '.join(needed)}, got {names!r}")
+        raise InputError(f"'bits_left_to_right' must name {', '.join(needed)}, got {names!r}")
     counts = np.zeros(2 ** len(qubits))
     for outcome, count in entry["counts"].items():
         bits = outcome.replace(" ", "")  # Qiskit puts spaces between registers
         if len(bits) != len(qubits) or set(bits) - {"0", "1"}:
-            raise ValueError(f"each outcome must have {len(qubits)} bits, got {outcome!r}")
+            raise InputError(f"each outcome must have {len(qubits)} bits, got {outcome!r}")
         whole = int(count) if isinstance(count, float) and count.is_integer() else count
         counts[int(bits, 2)] += check_count(f"the count of {outcome}", whole, 0, _MOST_SHOTS)
     if not (shots := int(counts.sum())):
-        raise ValueError("there are no shots")
+        raise InputError("there are no shots")
     job_id = entry.get("job_id") and str(entry["job_id"])
     return Tally(qubits, counts / shots, shots, _misread(entry.get("misread"), len(qubits)), job_id)
 
@@ -125,5 +126,5 @@ def _misread(pairs: Any, n_qubits: int) -> np.ndarray | None:
     if pairs is None:
         return None
     if np.array(pairs, dtype=object).shape != (n_qubits, 2):
-        raise ValueError(f"'misread' must hold two chances for each of {n_qubits} bits")
+        raise InputError(f"'misread' must hold two chances for each of {n_qubits} bits")
     return np.array([[check_number("'misread'", p, 0, 1) for p in pair] for pair in pairs[::-1]])

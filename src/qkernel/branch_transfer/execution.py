@@ -15,6 +15,7 @@ from qkernel.checks import check_count
 from qkernel.devices.request import Measurement, Request
 from qkernel.engines.density import require_noise
 from qkernel.engines.outcomes import Outcomes, native_outcomes
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import natural_parameters, readout_layout
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import NoiseSource
@@ -57,7 +58,7 @@ class Simulation:
     ) -> Tallies:
         """Exact probabilities. `shots` only sets the standard errors that they will give."""
         if gamma and self.collapse is None:
-            raise ValueError("gamma is the strength of a collapse; give the simulation one")
+            raise InputError("gamma is the strength of a collapse; give the simulation one")
         angle = self.collapse.angle(gamma) if self.collapse else 0
         values = np.column_stack([basis_angles(bases), np.full(len(bases), angle)])
         misread = self.source.misread(readout_layout(self.circuit)) if self.source else None

@@ -13,6 +13,7 @@ from qkernel.branch_transfer.execution import Simulation
 from qkernel.branch_transfer.protocol import BASES
 from qkernel.branch_transfer.witnesses import ROUNDING, Estimate, witnesses
 from qkernel.checks import check_count
+from qkernel.errors import InputError
 
 SIGMAS = 2
 # In the order of preference for a bound.
@@ -37,7 +38,7 @@ def detectable_gamma(
     It is `None` where no γ does. The value without collapse is taken as known.
     """
     if simulation.collapse is None:
-        raise ValueError("the simulation has no collapse to detect")
+        raise InputError("the simulation has no collapse to detect")
     check_count("shots", shots)
     curves = {name: _curve(simulation, name, shots) for name, b in _BASIS_OF.items() if b in bases}
     strongest = simulation.collapse.strongest

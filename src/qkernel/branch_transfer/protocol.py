@@ -9,6 +9,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import ParameterVector
 
 from qkernel.checks import check_choice, check_count, check_flag, check_number
+from qkernel.errors import InputError
 
 STAGES = ("prep", "corr", "rec", "msg", "copy", "erase", "swap")
 MOST_FRIEND_QUBITS = 8
@@ -99,5 +100,5 @@ class Protocol:
 def basis_angles(bases: Sequence[str]) -> np.ndarray:
     """A row of the circuit's parameters for each basis: all Z, all X, all Y, or Y on P alone."""
     if not bases:
-        raise ValueError(f"give at least one of the bases {', '.join(BASES)}")
+        raise InputError(f"give at least one of the bases {', '.join(BASES)}")
     return np.array([_AXES[check_choice("basis", basis, BASES)] for basis in bases], dtype=float)

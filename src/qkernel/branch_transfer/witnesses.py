@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from qkernel.branch_transfer.counts import Tallies, Tally
+from qkernel.errors import InputError
 from qkernel.noise.channels import readout_inverse
 
 NAMES = ("V", "W_X", "W_Y", "C_magnitude", "W_XY", "coherence", "phase")
@@ -65,7 +66,7 @@ def _scores(tally: Tally, values: dict[str, np.ndarray], corrected: bool) -> np.
     factors = [values.get(qubit, _ANY) for qubit in tally.qubits]
     if corrected:
         if tally.misread is None:
-            raise ValueError("these counts come without a readout calibration")
+            raise InputError("these counts come without a readout calibration")
         factors = [f @ readout_inverse(*m) for f, m in zip(factors, tally.misread, strict=True)]
     return reduce(np.kron, factors[::-1])
 
@@ -88,7 +89,7 @@ def _visibility(tally: Tally, corrected: bool) -> Estimate:
         given = _scores(tally, {"R": is_branch}, corrected)
         both = _scores(tally, {"R": is_branch, "P": _IS_ONE}, corrected)
         if (share := tally.frequencies @ given) < ROUNDING:
-            raise ValueError(f"V is undefined, because no shot has R = {branch}; use more shots")
+            raise InputError(f"V is undefined, because no shot has R = {branch}; use more shots")
         chances.append(tally.frequencies @ both / share)
         influences.append((both - chances[-1] * given) / share)
     return _estimate(chances[0] - chances[1], influences[0] - influences[1], tally)

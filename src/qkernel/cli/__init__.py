@@ -2,17 +2,17 @@
 
 import argparse
 import io
-import logging
 import os
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import traceback
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from qkernel import __version__
+from qkernel.cli.messages import messages_on_stderr, say, with_flags
 from qkernel.devices.errors import DeviceError
+from qkernel.errors import InputError
 
 COMMANDS = (
     "run",
@@ -29,6 +29,7 @@ COMMANDS = (
     "kmeans",
     "verify",
 )
+_BUG = 70  # EX_SOFTWARE of sysexits.h
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,49 +48,47 @@ def build_parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object instead")
         command.add_argument("--quiet", action="store_true", help="show no progress")
-        command.set_defaults(execute=module.execute)
+        command.add_argument("--debug", action="store_true", help="show an error's traceback")
+        command.set_defaults(execute=module.execute, command=command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status.
+
+    The status is 2 for a user's mistake, 1 for a failed job or check, and 70 for a bug.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show a γ
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
-        with _messages_on_stderr(arguments.quiet):
+        with messages_on_stderr(arguments.command, quiet=arguments.quiet):
             output = arguments.execute(arguments)
-    except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
-        return 2
-    except (ValueError, MemoryError) as error:
-        _say("error", error)
-        return 2
-    except DeviceError as error:
-        _say("error", error)
-        return 1
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if arguments.debug:
+            traceback.print_exc()
+        message, status = _explain(error)
+        say(message, arguments.command)
+        return status
+    text = output.render(as_json=arguments.json)
+    if not arguments.json:
+        text = with_flags(text, arguments.command)
     try:
-        print(output.render(as_json=arguments.json), flush=True)
+        print(text, flush=True)
     except BrokenPipeError:  # as under `| head`; Python would flush, and fail, again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return output.status
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"qke: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
-
-
-@contextmanager
-def _messages_on_stderr(quiet: bool) -> Iterator[None]:
-    log, handler = logging.getLogger("qkernel"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("qke: %(message)s"))
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
-    log.addHandler(handler)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("always", module="qkernel")
-            warnings.showwarning = lambda message, *_: _say("warning", message)
-            yield
-    finally:
-        log.removeHandler(handler)
+def _explain(error: Exception) -> tuple[str, int]:
+    """The line to print, and the exit status."""
+    if isinstance(error, OSError) and error.filename:
+        return f"error: {error.filename}: {error.strerror}", 2
+    if isinstance(error, InputError | MemoryError | OSError):
+        return f"error: {error}", 2
+    if isinstance(error, DeviceError):
+        return f"error: {error}", 1
+    cause = f"{type(error).__name__}: {error}"
+    return f"internal error: {cause}. This is a bug in qkernel; --debug shows where", _BUG

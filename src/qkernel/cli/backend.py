@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from qkernel.cli import options
 from qkernel.cli.output import Output
+from qkernel.errors import InputError
 from qkernel.reporting.markdown import text_table
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def device(
         allowed = {*without_backend, *(["instance"] if arguments.live_calibration else [])}
         for flag in [*(["dry_run"] if arguments.dry_run else []), *given]:
             if flag not in allowed:
-                raise ValueError(f"--{flag.replace('_', '-')} needs --backend NAME")
+                raise InputError(f"--{flag.replace('_', '-')} needs --backend NAME")
         yield None
         return
 
@@ -72,7 +73,7 @@ def device(
 
 def require_shots(arguments: Namespace) -> None:
     if arguments.backend and arguments.shots is None:
-        raise ValueError("a backend can only sample; give --shots a number")
+        raise InputError("a backend can only sample; give --shots a number")
 
 
 def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]) -> Output:

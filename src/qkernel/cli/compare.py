@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from qkernel.cli import options, scale
 from qkernel.cli.output import Output
+from qkernel.errors import InputError
 
 if TYPE_CHECKING:
     from qkernel.datasets.tables import Table
@@ -85,10 +86,10 @@ def _data(arguments: Namespace) -> tuple[str, Table]:
         from qkernel.datasets.builtin import load_dataset
 
         for flag in columns:
-            raise ValueError(f"--{flag} applies to a FILE, not to --dataset")
+            raise InputError(f"--{flag} applies to a FILE, not to --dataset")
         return arguments.dataset, load_dataset(arguments.dataset, arguments.seed)
     if arguments.target is None:
-        raise ValueError("a FILE needs --target COLUMN, the column that holds the labels")
+        raise InputError("a FILE needs --target COLUMN, the column that holds the labels")
 
     from qkernel.datasets.tables import read_table
 

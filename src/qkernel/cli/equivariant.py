@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from qkernel.cli import options
 from qkernel.cli.output import Output
+from qkernel.errors import InputError
 
 if TYPE_CHECKING:
     from qkernel.equivariant import Channel
@@ -87,7 +88,7 @@ def execute(arguments: Namespace) -> Output:
     own = options.given(arguments, *_OWN_FIELDS)
     if own and (arguments.study or arguments.verify):
         flag = "--study" if arguments.study else "--verify"
-        raise ValueError(f"{flag} keeps the published settings; leave it out to run your own sweep")
+        raise InputError(f"{flag} keeps the published settings; leave it out to run your own sweep")
     if "channels" in own:
         own["channels"] = {text: _channel(text) for text in own["channels"]}
 
@@ -109,11 +110,11 @@ def _channel(text: str) -> Channel:
     if not file and not text.endswith(".py"):
         return text
     if not Path(file).is_file():
-        raise ValueError(f"--channel {text} must be FILE.py:FUNCTION, with a file that exists")
+        raise InputError(f"--channel {text} must be FILE.py:FUNCTION, with a file that exists")
     with _blamed_on(file):
         function = runpy.run_path(file).get(name)
     if not callable(function):
-        raise ValueError(f"{file} defines no function {name!r}")
+        raise InputError(f"{file} defines no function {name!r}")
 
     def kraus_operators(gamma: float) -> Any:
         with _blamed_on(f"{text} at gamma={gamma:g}"):
@@ -128,4 +129,4 @@ def _blamed_on(source: str) -> Iterator[None]:
         with redirect_stdout(sys.stderr):  # what the user's code prints must not spoil --json
             yield
     except Exception as error:
-        raise ValueError(f"{source} raised {type(error).__name__}: {error}") from error
+        raise InputError(f"{source} raised {type(error).__name__}: {error}") from error

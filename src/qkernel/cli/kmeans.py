@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from qkernel.cli import backend, options
 from qkernel.cli.output import Output
+from qkernel.errors import InputError
 from qkernel.reporting.markdown import text_table
 
 if TYPE_CHECKING:
@@ -119,4 +120,4 @@ def _data(arguments: Namespace) -> tuple[str, Table]:
 def _refuse(arguments: Namespace, flags: Sequence[str], reason: str) -> None:
     for flag, value in options.given(arguments, *flags).items():
         if value is not False or flag == "header":
-            raise ValueError(f"--{flag.replace('_', '-')} {reason}")
+            raise InputError(f"--{flag.replace('_', '-')} {reason}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qkernel.checks import check_count, check_positive
+from qkernel.errors import InputError
 
 if TYPE_CHECKING:
     from argparse import _ArgumentGroup
@@ -98,12 +99,12 @@ def data(arguments: Namespace) -> tuple[str, Split]:
 
     if arguments.data is None:
         if arguments.target or arguments.features or arguments.drop:
-            raise ValueError("--target, --features and --drop need --data FILE")
+            raise InputError("--target, --features and --drop need --data FILE")
         name = arguments.dataset or arguments.default_dataset
         return name, (splits.moons_split if name == "moons" else splits.iris_split)(arguments.seed)
     read = table(arguments, arguments.data) if arguments.target else None
     if read is None or read.labels is None:
-        raise ValueError("--data needs --target COLUMN, the column that holds the labels")
+        raise InputError("--data needs --target COLUMN, the column that holds the labels")
     split = splits.stratified_split(read.X, read.labels, read.feature_names, arguments.seed)
     return arguments.data.name, split
 
@@ -207,7 +208,7 @@ def feature_map(arguments: Namespace) -> FeatureMap:
     for flag in chosen:
         if arguments.circuit or flag not in allowed:
             owner = "--circuit" if arguments.circuit else f"--feature-map {name}"
-            raise ValueError(f"--{flag} does not apply to {owner}; leave it out")
+            raise InputError(f"--{flag} does not apply to {owner}; leave it out")
     if arguments.circuit:
         return feature_maps.CircuitMap(feature_maps.load_circuit(arguments.circuit))
     if name == "reuploading" and chosen:
@@ -225,7 +226,7 @@ def noise(arguments: Namespace) -> Noise | None:
 
         return Machine.of(ibm_backend(text, flags.get("instance"))).calibration
     if arguments.live_calibration and not flags.get("dry_run"):
-        raise ValueError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
+        raise InputError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
     if text is not None and (Path(text).is_file() or not text.isidentifier()):
         return NoiseProfile.from_json(text)
     return text

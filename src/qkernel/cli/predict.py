@@ -2,6 +2,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from qkernel.cli.output import Output
+from qkernel.errors import InputError
 from qkernel.reporting.markdown import text_table
 
 SUMMARY = "Score new rows or molecules with the quantum model that qke compare chose."
@@ -28,9 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> Output:
     path = arguments.output
     if path.suffix.lower() != ".csv" or path.is_dir():
-        raise ValueError(f"-o must name a .csv file, got {path}")
+        raise InputError(f"-o must name a .csv file, got {path}")
     if path.exists() and path.samefile(arguments.file):
-        raise ValueError(f"{path} is the input; name another file with -o")
+        raise InputError(f"{path} is the input; name another file with -o")
 
     from qkernel.reporting.spreadsheet import csv_text
     from qkernel.storage import require_writable, write_keeping_earlier

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from qkernel.errors import InputError
+
 _FLAGS: dict[str, dict[str, Any]] = {
     "engine": {
         "choices": ["auto", "statevector", "density", "mps", "aer"],
@@ -44,11 +46,11 @@ def scheduler(arguments: Namespace) -> Iterator[None]:
         yield
         return
     if vars(arguments).get("backend"):
-        raise ValueError("--scheduler spreads simulation and --backend executes; give only one")
+        raise InputError("--scheduler spreads simulation and --backend executes; give only one")
     if not address.strip():  # Dask would start a cluster of its own
-        raise ValueError("--scheduler needs an address, such as tcp://HOST:8786")
+        raise InputError("--scheduler needs an address, such as tcp://HOST:8786")
     if find_spec("distributed") is None:
-        raise ValueError("--scheduler needs Dask; install qkernel with its extra, as in '.[dask]'")
+        raise InputError("--scheduler needs Dask; install qkernel with its extra, as in '.[dask]'")
 
     from distributed import Client
     from joblib import parallel_config
@@ -56,7 +58,7 @@ def scheduler(arguments: Namespace) -> Iterator[None]:
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:
-        raise ValueError(f"no Dask scheduler answers at {address}: {error}") from error
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
     with client, parallel_config(backend="dask", n_jobs=-1):
         yield
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from qkernel.datasets.tables import Table, read_table
+from qkernel.errors import InputError
 from qkernel.storage import file_hash
 
 URL = (
@@ -31,7 +32,7 @@ def _fetch() -> Path:
     file = Path(os.environ.get("QKERNEL_DATA_DIR") or user_cache_path("qkernel")) / "BBBP.csv"
     if file.exists():  # pooch would overwrite a file that differs
         if file_hash(file) != SHA256:
-            raise ValueError(
+            raise InputError(
                 f"{file} is not the pinned BBBP file; move it away, or name it with --data"
             )
         return file

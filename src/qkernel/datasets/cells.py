@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from qkernel.errors import InputError
+
 # In order of preference: where semicolons split the lines as well as commas do, the commas are
 # decimal marks.
 _SEPARATORS = "\t;|, "
@@ -30,7 +32,7 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, int]:
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if cells.empty:
-        raise ValueError(f"{path} is empty")
+        raise InputError(f"{path} is empty")
     return cells, last_row
 
 
@@ -42,7 +44,7 @@ def _read_workbook(path: Path) -> pd.DataFrame:
                 warnings.warn(f"{path} has several sheets; reading {first!r}", stacklevel=2)
             return pd.read_excel(workbook, first, header=None, dtype=str, na_filter=False)
     except (zipfile.BadZipFile, KeyError) as error:
-        raise ValueError(f"{path} is not an Excel workbook; save it as .xlsx or CSV") from error
+        raise InputError(f"{path} is not an Excel workbook; save it as .xlsx or CSV") from error
 
 
 def _read_text(path: Path) -> pd.DataFrame:
@@ -54,9 +56,9 @@ def _read_text(path: Path) -> pd.DataFrame:
         columns = zip_longest(*_rows(text, separator))
         return pd.DataFrame(dict(enumerate(columns)), dtype=object)
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from error
+        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from error
     except csv.Error as error:
-        raise ValueError(f"cannot read {path} as a table: {error}") from error
+        raise InputError(f"cannot read {path} as a table: {error}") from error
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:

@@ -10,6 +10,7 @@ from sklearn.model_selection._split import GroupsConsumerMixin
 
 from qkernel.checks import check_count, check_number
 from qkernel.datasets.molecules import read_molecules
+from qkernel.errors import InputError
 
 _ATTEMPTS = 50
 
@@ -41,7 +42,7 @@ def partition_groups(
     quotas = [int(share * len(members)) for share in shares]
     needs = [1 + spare_groups] + [1] * len(shares)
     if (fewest := holds.sum(axis=0).min()) < sum(needs):
-        raise ValueError(
+        raise InputError(
             f"one class occurs in only {fewest} group(s), but needs {sum(needs)} to be in every "
             "part of a split; use finer groups, or leave that class out"
         )
@@ -55,7 +56,7 @@ def partition_groups(
         if all(holds[part_of == part].sum(axis=0).min() >= need for part, need in enumerate(needs)):
             rows = np.argsort(np.argsort(order)[members], kind="stable")
             return [rows[part_of[members[rows]] == part] for part in range(len(needs))]
-    raise ValueError("no split of the groups has every class in every part; use finer groups")
+    raise InputError("no split of the groups has every class in every part; use finer groups")
 
 
 def _deal_classes(holds: np.ndarray, order: np.ndarray, needs: list[int]) -> np.ndarray:
@@ -102,12 +103,12 @@ class ScaffoldSplit(GroupsConsumerMixin, BaseCrossValidator):
         """The SMILES are `groups` or, if that is unset, `X`."""
         smiles = np.ravel(X if groups is None else groups)
         if y is None or len(smiles) != len(np.asarray(y)):
-            raise ValueError("ScaffoldSplit needs y, and one SMILES per row as X or as groups")
+            raise InputError("ScaffoldSplit needs y, and one SMILES per row as X or as groups")
         share = 1 - check_number("test_size", self.test_size, 0, 1)
         seed = check_count("random_state", self.random_state, least=0)
         molecules = read_molecules(smiles)
         for row, text, reason in molecules.dropped:
-            raise ValueError(f"the SMILES at index {row}, {text!r}, is {reason}; leave it out")
+            raise InputError(f"the SMILES at index {row}, {text!r}, is {reason}; leave it out")
         scaffolds = molecules.scaffolds()
         for number in range(self.get_n_splits()):
             train, test = partition_groups(scaffolds, y, [share], seed + number, largest_first=True)

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.datasets import load_iris, make_moons
 from sklearn.model_selection import train_test_split
 
+from qkernel.errors import InputError
 from qkernel.storage import content_hash
 
 TEST_SHARE = 0.3
@@ -58,9 +59,9 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     y, names = pd.factorize(labels)
     class_names, counts = names.tolist(), np.bincount(y)
     if len(counts) < 2:
-        raise ValueError(f"the target has only one class, {class_names[0]!r}; it needs two or more")
+        raise InputError(f"the target has only one class, {class_names[0]!r}; it needs two or more")
     if counts.min() < 3:
-        raise ValueError(
+        raise InputError(
             f"class {class_names[counts.argmin()]!r}, one of {len(counts)}, has {counts.min()} "
             "row(s); the target must hold classes with at least 3 rows each"
         )

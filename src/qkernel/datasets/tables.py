@@ -12,6 +12,7 @@ import pandas as pd
 
 from qkernel.datasets.cells import read_cells
 from qkernel.datasets.molecules import DESCRIPTORS, Molecules, read_molecules
+from qkernel.errors import InputError
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|#|unnamed: \d+)|.*[a-z]I[dD]")
@@ -29,7 +30,7 @@ class Table:
     def in_order_of(self, other: "Table") -> np.ndarray:
         """The features, matched by name to those of another table."""
         if set(self.feature_names) != set(other.feature_names):
-            raise ValueError(
+            raise InputError(
                 f"the tables must have the same features, got {_listing(self.feature_names)} "
                 f"against {_listing(other.feature_names)}; choose them with --features"
             )
@@ -73,9 +74,9 @@ def read_table(
         features = [name for name in features if name not in drop]
         for role, name in roles.items():
             if name in features:
-                raise ValueError(f"the {role} {name!r} cannot also be a feature")
+                raise InputError(f"the {role} {name!r} cannot also be a feature")
         if not features and not smiles:
-            raise ValueError("no feature column is left")
+            raise InputError("no feature column is left")
         molecules = None
         if smiles:
             molecules = read_molecules(body[smiles], keep_blanks=keep_blank_smiles)
@@ -135,19 +136,19 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def _require_columns(body: pd.DataFrame, names: list[str]) -> None:
     for name in names:
         if name not in body:
-            raise ValueError(f"no column {name!r}; it has {_listing(list(body.columns))}")
+            raise InputError(f"no column {name!r}; it has {_listing(list(body.columns))}")
 
 
 def _report_dropped(molecules: Molecules, column: str, path: Path, n_left: int) -> None:
     if not n_left:
         row, text, _ = molecules.dropped[0]
-        raise ValueError(f"column {column!r} holds no readable SMILES; row {row} has {text!r}")
+        raise InputError(f"column {column!r} holds no readable SMILES; row {row} has {text!r}")
     if molecules.dropped:
         warnings.warn(
             f"{path}: dropping {len(molecules.dropped)} row(s) with blank or unparsable SMILES: "
@@ -182,16 +183,16 @@ def _apply_header(cells: pd.DataFrame, header: bool | None) -> tuple[pd.DataFram
         is_count = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
         holds_integers = cells.iloc[1:20, 1].str.fullmatch(r"-?\d+").all() if is_count else False
         if 2 * len(numbers) >= len(first) and (not is_count or holds_integers):
-            raise ValueError(
+            raise InputError(
                 f"row {first.name} looks like data, not column names; "
                 "say which it is with --no-header or --header"
             )
     body = cells if header is False else cells.iloc[1:]
     if body.empty:
-        raise ValueError("no rows below the header")
+        raise InputError("no rows below the header")
     names = [name or str(number) for number, name in first.items()]
     if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
-        raise ValueError(f"two columns are named {repeated[0]!r}; rename one")
+        raise InputError(f"two columns are named {repeated[0]!r}; rename one")
     unnamed = {str(number) for number, name in first.items() if not name and header is not False}
     return body.set_axis(names, axis=1), unnamed
 
@@ -199,7 +200,7 @@ def _apply_header(cells: pd.DataFrame, header: bool | None) -> tuple[pd.DataFram
 def _is_identifier(column: pd.Series, is_unnamed: bool, path: Path) -> bool:
     """Row numbers would leak the order of the file, which is often sorted by class."""
     if is_unnamed and (column == "").any():
-        raise ValueError(
+        raise InputError(
             f"row {column[column != ''].index[0]} has a cell in column {column.name}, "
             "which has no name; is there a separator too many?"
         )
@@ -214,7 +215,7 @@ def _is_identifier(column: pd.Series, is_unnamed: bool, path: Path) -> bool:
     elif len(column) >= 10 and column.head(10).str.isdecimal().all():
         values = np.sort(pd.to_numeric(column, errors="coerce"))
         if (np.diff(values) == 1).all():
-            raise ValueError(
+            raise InputError(
                 f"column {column.name!r} only counts the rows; "
                 "leave it out with --drop, or name it in --features"
             )
@@ -248,7 +249,7 @@ def _numbers(cells: pd.DataFrame) -> np.ndarray:
         problem = _cell_problem(value)
         if bad[:, column].all() and "," not in value:
             problem = f"{value!r} is not a number; leave the column out with --drop"
-        raise ValueError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
+        raise InputError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
     return numbers
 
 
@@ -258,14 +259,14 @@ def _target_values(column: pd.Series) -> np.ndarray:
         cell, row = column[bad].iloc[0], column[bad].index[0]
         hint = "; a regression needs numbers, so for classes leave out --task regression"
         hint = hint if bad.all() and "," not in cell else ""
-        raise ValueError(f"row {row}, column {column.name!r}: {_cell_problem(cell)}{hint}")
+        raise InputError(f"row {row}, column {column.name!r}: {_cell_problem(cell)}{hint}")
     return values
 
 
 def _labels(column: pd.Series, kind: str = "class") -> np.ndarray:
     missing = column[column.str.lower().isin(_MISSING)]
     if len(missing):
-        raise ValueError(
+        raise InputError(
             f"row {missing.index[0]}, column {column.name!r}: the label {missing.iloc[0]!r} "
             f"reads as missing; give the row a {kind} or remove it"
         )
@@ -273,7 +274,7 @@ def _labels(column: pd.Series, kind: str = "class") -> np.ndarray:
     distinct = labels.drop_duplicates()
     clashing = distinct[distinct.str.casefold().duplicated(keep=False)]
     if len(clashing):
-        raise ValueError(
+        raise InputError(
             f"column {column.name!r} has labels that differ only in case, "
             f"{_listing(clashing.tolist())} (row {clashing.index[-1]}); spell each {kind} one way"
         )

@@ -8,6 +8,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2, QiskitBackendNotFoundError
 
 from qkernel.devices.errors import DeviceError
+from qkernel.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -27,7 +28,7 @@ def ibm_backend(name: str, instance: str | None = None) -> BackendV2:
 
     found = ask(service, f"finding {name}", find)
     if isinstance(found, list):
-        raise ValueError(
+        raise InputError(
             f"{name} is retired, offline or not open to this account, which offers "
             f"{', '.join(found) or 'no device'}; choose another, {_INSTEAD}"
         )
@@ -59,7 +60,7 @@ def _service(instance: str | None) -> Any:
             f"cannot sign in to IBM Quantum ({type(error).__name__}); "
             "check the connection and the API key"
         )
-    raise ValueError(f"{problem}, {_INSTEAD}")
+    raise InputError(f"{problem}, {_INSTEAD}")
 
 
 def ask(service: Any, doing: str, question: Callable[[], Result]) -> Result:

@@ -11,6 +11,7 @@ from qiskit.exceptions import QiskitError
 
 from qkernel.devices.errors import BudgetError
 from qkernel.devices.machine import Machine
+from qkernel.errors import InputError
 
 # IBM's rule of thumb for usage, and its limits on one job.
 SECONDS_PER_JOB = 2.0
@@ -76,7 +77,7 @@ def split_into_jobs(loads: Sequence[Load], shots: int, twirling: bool) -> list[l
         seconds = shots * load.execution_seconds
         needs = [shots, seconds, load.bytes_per_entry, variants * load.instructions_per_entry]
         if load.entries and any(need > limit for need, limit in zip(needs, limits, strict=True)):
-            raise ValueError(
+            raise InputError(
                 f"one circuit at {shots:,} shots is more than a job may hold "
                 f"({MOST_EXECUTIONS:,} executions); use fewer shots or a shallower circuit"
             )

@@ -25,6 +25,7 @@ from qkernel.devices.machine import IBMName, Kind, Machine, kind_of, local_machi
 from qkernel.devices.plan import Options, Order, make_plan
 from qkernel.devices.request import Measurement, Request
 from qkernel.devices.run import new_run
+from qkernel.errors import InputError
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
@@ -157,14 +158,14 @@ class Device(BaseEstimator):
         layout = None
         if self.layout is not None:
             if not hasattr(self.layout, "__len__"):
-                raise ValueError(f"layout must be a list of qubits, got {self.layout!r}")
+                raise InputError(f"layout must be a list of qubits, got {self.layout!r}")
             layout = tuple(check_count("each qubit of layout", q, least=0) for q in self.layout)
         sequence = "XX" if self.dynamical_decoupling is True else self.dynamical_decoupling or None
         if sequence:
             check_choice("dynamical_decoupling", sequence, ("XX", "XpXm", "XY4"))
         twirling = check_flag("twirling", self.twirling)
         if (twirling or sequence) and kind_of(self.backend) == Kind.OTHER:
-            raise ValueError("twirling and dynamical decoupling need an IBM or fake backend")
+            raise InputError("twirling and dynamical decoupling need an IBM or fake backend")
         level = check_count("optimization_level", self.optimization_level, least=0, most=3)
         return Options(level, layout, twirling, sequence)
 
@@ -218,7 +219,7 @@ class Device(BaseEstimator):
             default = user_data_path("qkernel", appauthor=False) / "journal.sqlite"
             return self._run.journal_path(default if wanted else None)
         if not isinstance(wanted, str | PathLike):
-            raise ValueError(f"journal must be a path, True or False, got {wanted!r}")
+            raise InputError(f"journal must be a path, True or False, got {wanted!r}")
         return self._run.journal_path(Path(wanted))
 
     @contextmanager

@@ -19,6 +19,7 @@ from qkernel.devices.samplers import Failure, IBMQueue, Pub, run_now
 from qkernel.engines.resources import (
     require_free,
 )
+from qkernel.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def _jobs(plan: Plan, state: JobState, queue: IBMQueue | None) -> list[Job]:
     jobs = list(dict.fromkeys(batch.job for batch in plan.batches if batch.job.state == state))
     for job in jobs:
         if queue and job.instance != queue.instance:  # it would look lost, and be sent again
-            raise ValueError(
+            raise InputError(
                 "a job of this run was sent through another IBM instance; "
                 f"resume it with --instance {job.instance}"
             )

@@ -1,7 +1,9 @@
 """What a device raises."""
 
+from qkernel.errors import InputError
 
-class BudgetError(ValueError):
+
+class BudgetError(InputError):
     """A run would take more QPU time than it may. Nothing of the refused call was sent."""
 
 

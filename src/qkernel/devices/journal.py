@@ -25,6 +25,7 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.primitives import BitArray
 
 from qkernel.devices.request import Origin
+from qkernel.errors import InputError
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"qkej")
@@ -107,7 +108,7 @@ class Journal:
                 _check_or_create(db, path)
                 yield cls(db, run, owner)
         except sqlite3.Error as error:
-            raise ValueError(f"cannot use the journal {path}: {error}") from error
+            raise InputError(f"cannot use the journal {path}: {error}") from error
 
     def begin_call(self, key: str, least_busy: str | None) -> None:
         with self.db:
@@ -281,9 +282,9 @@ def _check_or_create(db: sqlite3.Connection, path: Path | str) -> None:
                 db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-        raise ValueError(f"{path} is a database, but no qkernel journal; choose another path")
+        raise InputError(f"{path} is a database, but no qkernel journal; choose another path")
     if (version := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
-        raise ValueError(
+        raise InputError(
             f"the journal {path} has format {version}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it"
         )

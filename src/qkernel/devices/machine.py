@@ -12,6 +12,7 @@ from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from qkernel.devices.account import LEAST_BUSY, ask
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import placed_instructions
 from qkernel.noise.backends import Calibration, fake_backend, is_ibm_backend, working_target
 from qkernel.noise.resolve import resolve_noise
@@ -36,7 +37,7 @@ def kind_of(backend: BackendV2 | str) -> Kind:
         if backend == "aer" or backend.startswith("fake_"):
             return Kind.SIMULATOR
     if not isinstance(backend, BackendV2):
-        raise ValueError(
+        raise InputError(
             "backend must be a Qiskit backend or a name: an IBM device such as 'ibm_fez', "
             f"'least_busy', a fake backend such as 'fake_fez', or 'aer'; got {backend!r}"
         )

@@ -24,6 +24,7 @@ from qkernel.devices.journal import Batch, Journal, pack_circuit
 from qkernel.devices.machine import Machine
 from qkernel.devices.matching import Entries, Found
 from qkernel.devices.request import Request
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import active_qubits, readout_layout
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
@@ -43,9 +44,9 @@ class Options:
     def applied_to(self, machine: Machine) -> NoiseSource:
         size = machine.target.num_qubits
         if self.layout and size and max(self.layout) >= size:
-            raise ValueError(f"layout must list qubits below {size}, got {list(self.layout)}")
+            raise InputError(f"layout must list qubits below {size}, got {list(self.layout)}")
         if self.dynamical_decoupling and machine.target.dt is None:
-            raise ValueError(
+            raise InputError(
                 f"dynamical decoupling needs gate durations, which {machine.name} lacks"
             )
         return machine.source.with_transpiler(self.optimization_level, self.layout)
@@ -82,7 +83,7 @@ class Order:
         if (key := (request.key, source.key)) not in self.transpiled:
             circuit = request.transpile(source)
             if fault := self.machine.fault_in(circuit):
-                raise ValueError(f"the circuit cannot run on {self.machine.name}: {fault}")
+                raise InputError(f"the circuit cannot run on {self.machine.name}: {fault}")
             self.transpiled[key] = circuit
         return self.transpiled[key]
 

@@ -13,6 +13,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.primitives import BitArray
 
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import (
     active_qubits,
     circuit_hash,
@@ -46,13 +47,13 @@ class Request:
         """A measured circuit, once for each row of values (parameters in natural order)."""
         rows = np.empty((1, 0)) if values is None else np.array(values, dtype=np.float64)
         if rows.shape[1:] != (circuit.num_parameters,) or not len(rows):
-            raise ValueError(
+            raise InputError(
                 f"values must have shape (entries, {circuit.num_parameters}), got {rows.shape}"
             )
         if not np.isfinite(rows).all():
-            raise ValueError("values must be finite, got NaN or infinity")
+            raise InputError("values must be finite, got NaN or infinity")
         if not readout_layout(circuit) or circuit.has_control_flow_op():
-            raise ValueError("the circuit must have measurements and no control flow")
+            raise InputError("the circuit must have measurements and no control flow")
         vector = ParameterVector("p", circuit.num_parameters)
         renamed = circuit.assign_parameters(
             dict(zip(natural_parameters(circuit), vector, strict=True))

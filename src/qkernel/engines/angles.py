@@ -8,6 +8,7 @@ from qiskit.circuit import Parameter, ParameterExpression
 from sympy.printing.numpy import NumPyPrinter
 
 from qkernel.engines.gates import Angle
+from qkernel.errors import InputError
 
 
 class _ExactPrinter(NumPyPrinter):
@@ -45,7 +46,7 @@ def angle_function(
                 row[:] = column
         if not np.isfinite(table).all():
             angle, row_index = np.argwhere(~np.isfinite(table))[0]
-            raise ValueError(
+            raise InputError(
                 f"the gate angle {angles[angle]} is not finite for the row at index {row_index}"
             )
         return table

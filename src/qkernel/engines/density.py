@@ -14,6 +14,7 @@ from qiskit.circuit import Instruction, Parameter
 from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import Phase, decompose
 from qkernel.engines.program import Program, assemble
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import placed_instructions
 from qkernel.noise.channels import unitary_ptm, zero_effect
 from qkernel.noise.halves import Halves
@@ -120,7 +121,7 @@ def require_noise(circuits: list[QuantumCircuit], measured: list[int], source: N
     if all(source.gate_noise(*gate) is None for gate in placed) and all(
         np.array_equal(source.zero_effect(qubit), zero_effect(1, 0)) for qubit in measured
     ):
-        raise ValueError(
+        raise InputError(
             f"{source.description['name']} puts no error on this circuit, which runs as "
             f"{', '.join(sorted({name for name, _ in placed}))} on qubits {measured}; "
             "attach errors to those gates, or leave out the noise"

@@ -21,6 +21,7 @@ from qkernel.engines.resources import SURELY_AVAILABLE, available_memory, requir
 from qkernel.engines.statevector import compile_states
 from qkernel.engines.trajectories import TrajectoryEngine, trajectory_bytes
 from qkernel.engines.vectors import VectorEngine, vector_footprint
+from qkernel.errors import InputError
 from qkernel.feature_maps import AmplitudeMap, FeatureMap
 from qkernel.feature_maps.base import active_qubits, placed_instructions
 from qkernel.noise.halves import Halves, transpile_halves
@@ -39,7 +40,7 @@ _BOND_EXPLODES = (
     f"so many gates join distant qubits, or repeat, that a matrix product state would need a bond "
     f"dimension above {BOND_LIMIT}"
 )
-_SMALLER_BOND = "use linear entanglement or fewer repetitions, truncate with max_bond (--max-bond)"
+_SMALLER_BOND = "use linear entanglement or fewer repetitions, truncate with `max_bond`"
 
 _engines: OrderedDict[tuple[object, ...], Engine] = OrderedDict()
 _engines_lock = threading.Lock()
@@ -173,12 +174,12 @@ def _resolved(engine: str, max_bond: int | None, is_noisy: bool) -> str:
     if max_bond is not None:
         check_count("max_bond", max_bond)
         if engine not in ("auto", "mps"):
-            raise ValueError(f"max_bond applies to the mps engine, but engine is {engine!r}")
+            raise InputError(f"max_bond applies to the mps engine, but engine is {engine!r}")
         return "mps"
     if is_noisy and engine == "statevector":
-        raise ValueError("the statevector engine has no noise; use auto, density, mps or aer")
+        raise InputError("the statevector engine has no noise; use auto, density, mps or aer")
     if not is_noisy and engine in ("density", "aer"):
-        raise ValueError(f"the {engine} engine simulates noise; give some, or use engine auto")
+        raise InputError(f"the {engine} engine simulates noise; give some, or use engine auto")
     return engine
 
 
@@ -228,14 +229,14 @@ def _fits(footprint: Footprint) -> bool:
 def _require_memory(engine: str, n_qubits: int, is_noisy: bool, has_aer: bool = True) -> None:
     """Refuse, with the reason, what a chain is not to do and whole states cannot."""
     if engine == "mps":
-        raise ValueError(f"{_BOND_EXPLODES}; {_SMALLER_BOND}, or choose another engine")
+        raise InputError(f"{_BOND_EXPLODES}; {_SMALLER_BOND}, or choose another engine")
     needed, way_out = _vector_footprint(n_qubits, is_noisy).least_bytes, FEWER_QUBITS
     if engine == "aer":
         needed = trajectory_bytes(n_qubits)
     if needed <= SURELY_AVAILABLE:
         return
     if is_noisy and has_aer and engine != "aer" and n_qubits <= _WIDEST_TRAJECTORY:
-        way_out = f"sample pair by pair with engine='aer' (--engine aer), which is slow, {way_out}"
+        way_out = f"sample pair by pair with `engine='aer'`, which is slow, {way_out}"
     if engine == "auto":
         way_out = f"also, {_BOND_EXPLODES}; {_SMALLER_BOND}, {way_out}"
     else:

@@ -12,6 +12,7 @@ from qiskit.circuit.library import CXGate, PauliEvolutionGate, SXGate
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler.passes import HighLevelSynthesis
 
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import definition_of
 
 Angle: TypeAlias = "ParameterExpression | float"
@@ -59,7 +60,7 @@ def require_only_gates(circuit: QuantumCircuit) -> None:
     for _ in elementary_gates(circuit, range(circuit.num_qubits)):
         pass
     if "delay" in circuit.count_ops():
-        raise ValueError("the feature map contains 'delay', and idle noise is not simulated")
+        raise InputError("the feature map contains 'delay', and idle noise is not simulated")
 
 
 def decompose(operation: Operation, qubits: tuple[int, ...]) -> Iterator[Elementary]:
@@ -133,12 +134,12 @@ def _definition(operation: Instruction) -> QuantumCircuit:
     definition = definition_of(operation)
     if definition is None:
         hint = "; for amplitude encoding use AmplitudeMap" if "Init" in operation.name else ""
-        raise ValueError(
+        raise InputError(
             f"the feature map contains '{operation.name}', but it must be made of gates "
             f"that can be inverted{hint}"
         )
     if isinstance(operation, PauliEvolutionGate) and not _terms_commute(operation):
-        raise ValueError(
+        raise InputError(
             "the feature map contains a 'PauliEvolution' of terms that do not commute, which a "
             "circuit only approximates; decompose() it to choose that approximation"
         )

@@ -117,7 +117,7 @@ class Job:
     def room_beside_result(self) -> int:
         """The bytes that stay free once the matrix is in memory."""
         (height, width), available = self.shape, available_memory()
-        way_out = "write it to a file with out='K.npy', or use landmarks (n_landmarks, --landmarks)"
+        way_out = "write it to a file with out='K.npy', or use `n_landmarks`"
         require_memory(
             8 * height * width, available, f"a {height} × {width} kernel matrix", way_out
         )
@@ -125,7 +125,7 @@ class Job:
 
     def require_states_fit(self, room: int, *, is_chosen: bool) -> None:
         purpose = f"simulating {self.engine.details['qubits']} qubits"
-        way_out = "raise max_memory (--memory)" if is_chosen else FEWER_QUBITS
+        way_out = "raise `max_memory`" if is_chosen else FEWER_QUBITS
         require_memory(self.engine.footprint.least_bytes, room, purpose, way_out)
 
     def _plan(self, n_threads: int, max_memory: int | None) -> tuple[int, int]:

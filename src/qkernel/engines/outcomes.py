@@ -17,6 +17,7 @@ from qkernel.engines.resources import (
     require_free,
 )
 from qkernel.engines.statevector import compile_whole_states
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
 from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
@@ -95,11 +96,11 @@ def _without_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
         if item.is_directive():
             continue
         if not read.isdisjoint(item.qubits):
-            raise ValueError("only measurements at the end of a circuit can be simulated")
+            raise InputError("only measurements at the end of a circuit can be simulated")
         if item.name == "measure":
             read.update(item.qubits)
         else:
             gates._append(item)
     if not read:
-        raise ValueError("the circuit has no measurements")
+        raise InputError("the circuit has no measurements")
     return gates

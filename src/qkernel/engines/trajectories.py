@@ -13,6 +13,7 @@ from qiskit.quantum_info import PTM, Kraus
 
 from qkernel.engines.engine import Engine, Footprint, Prepared
 from qkernel.engines.gram import even_spans
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.base import placed_instructions
 from qkernel.noise.channels import PAULIS
@@ -62,7 +63,7 @@ class TrajectoryEngine(Engine):
 
     def check(self, values: np.ndarray) -> None:
         if not self.shots:
-            raise ValueError("the aer engine can only sample; give shots (--shots) a number")
+            raise InputError("the aer engine can only sample; give `shots` a number")
 
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
         self.check(values)

@@ -11,6 +11,7 @@ import numpy as np
 
 from qkernel.checks import check_choice, check_number
 from qkernel.equivariant.superoperators import charges, from_kraus
+from qkernel.errors import InputError
 
 Channel = str | Callable[[float], Any]
 """A name in `CHANNELS`, or a function from γ to Kraus operators.
@@ -120,22 +121,22 @@ def noise_layer(channel: Channel | None, gamma: float, n_qubits: int) -> NoiseLa
     gamma = check_number("gamma", gamma, low=0)
     if channel is None:
         if gamma:
-            raise ValueError(f"gamma={gamma:g} needs a channel, such as channel='depol'")
+            raise InputError(f"gamma={gamma:g} needs a channel, such as channel='depol'")
         return NoiseLayer(np.eye(4, dtype=complex)[None], n_qubits)
     if callable(channel):
         kraus = _checked_kraus(channel(gamma), gamma)
     elif isinstance(channel, str):
         kraus = _named_kraus(check_choice("channel", channel, CHANNELS), gamma, n_qubits)
     else:
-        raise ValueError(
+        raise InputError(
             "channel must be a name, or a function from gamma to Kraus operators; "
             f"got a {type(channel).__name__}"
         )
     layer = NoiseLayer(from_kraus(kraus), n_qubits)
     if n_qubits % layer.width:
-        raise ValueError(f"a channel on pairs needs an even number of qubits, got {n_qubits}")
+        raise InputError(f"a channel on pairs needs an even number of qubits, got {n_qubits}")
     if len(kraus) not in (1, places := n_qubits // layer.width):
-        raise ValueError(
+        raise InputError(
             f"the channel gave {len(kraus)} lists of Kraus operators for {places} "
             f"{'qubits' if layer.width == 1 else 'pairs'}; give one list, or one for each"
         )
@@ -157,14 +158,14 @@ def _checked_kraus(operators: Any, gamma: float) -> np.ndarray:
         padded = zip_longest(*places, fillvalue=np.zeros(np.shape(places[0][0])))
         kraus = np.array(list(padded), complex).swapaxes(0, 1)
     except (TypeError, ValueError, LookupError):
-        raise ValueError(f"{rule}; got a {type(operators).__name__} that is neither") from None
+        raise InputError(f"{rule}; got a {type(operators).__name__} that is neither") from None
     if kraus.shape[2:] not in [(2, 2), (4, 4)]:
-        raise ValueError(f"{rule}; got items of shape {kraus.shape[2:]}")
+        raise InputError(f"{rule}; got items of shape {kraus.shape[2:]}")
     if not np.isfinite(kraus).all():
-        raise ValueError(f"the Kraus operators are not finite at gamma={gamma:g}")
+        raise InputError(f"the Kraus operators are not finite at gamma={gamma:g}")
     defect = np.abs((kraus.conj().mT @ kraus).sum(axis=1) - np.eye(kraus.shape[-1])).max()
     if defect > _TRACE_TOLERANCE:
-        raise ValueError(
+        raise InputError(
             f"the Kraus operators do not preserve trace at gamma={gamma:g}: the sum of K†K must "
             f"be the identity, but is off by {defect:.2g}"
         )
@@ -185,10 +186,10 @@ def generator(channel: Channel, n_qubits: int) -> NoiseLayer:
         return noise_layer(channel, gamma, n_qubits).each
 
     if np.abs(maps(0.0) - np.eye(maps(0.0).shape[-1])).max() > _TRACE_TOLERANCE:
-        raise ValueError("a channel has a generator only if it does nothing at gamma=0")
+        raise InputError("a channel has a generator only if it does nothing at gamma=0")
     slope = slope_at_zero(maps)
     if np.abs(slope - slope_at_zero(maps, 2e-4)).max() > 1e-5 * max(1, np.abs(slope).max()):
-        raise ValueError(
+        raise InputError(
             "the channel has no generator, since it is not smooth at gamma=0; make its error "
             "probabilities and rotation angles proportional to gamma"
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from qkernel.equivariant.channels import Channel, NoiseLayer, noise_layer
 from qkernel.equivariant.sector import MOST_STATES, whole_sector
+from qkernel.errors import InputError
 
 PROBE_GAMMA = 1e-3
 _MOST_SYMMETRIC_CHARGE = 4
@@ -24,7 +25,7 @@ def coherence_rates(channel: Channel, n_qubits: int, charge: int) -> CoherenceRa
     """(1 − σ) / γ at γ = 10⁻³, for the extreme singular values σ of the map between coherences."""
     values = _singular_values(noise_layer(channel, PROBE_GAMMA, n_qubits), charge)
     if values is None:
-        raise ValueError(
+        raise InputError(
             f"λ_coh of this channel is out of reach for charge {charge} on {n_qubits} qubits: "
             f"noise that is the same on every qubit allows charge {_MOST_SYMMETRIC_CHARGE} or "
             f"{_ANY_CHARGE_QUBITS} qubits, and other noise {_MOST_MIXED_STATES} states "

@@ -17,6 +17,7 @@ from qkernel.equivariant.channels import NoiseLayer
 from qkernel.equivariant.cone_plan import cone_plan
 from qkernel.equivariant.layout import MOST_ENTRIES, Layout, Position
 from qkernel.equivariant.sector import MOST_STATES, reachable_sector
+from qkernel.errors import InputError
 
 ENGINES = ("auto", "block", "cones", "dense")
 
@@ -58,7 +59,7 @@ class Engines:
             "dense": True,
         }
         if not exact.get(engine, True):
-            raise ValueError(
+            raise InputError(
                 f"the {engine} engine is not exact for this channel: it needs {_NEEDS[engine]}; "
                 "leave the choice to engine='auto'"
             )

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkernel.errors import InputError
+
 INACTIVE = 1e-26
 """A mean squared gradient below this is rounding."""
 _UNDERFLOW = 1e-290
@@ -23,7 +25,7 @@ def mean(values: np.ndarray) -> Estimate:
 
 def require_active(noiseless: np.ndarray) -> None:
     if np.mean(noiseless**2) < INACTIVE:
-        raise ValueError(
+        raise InputError(
             "the noiseless gradient at this position is zero, so noise has nothing to degrade; "
             "take a position from active_position() or light_cone()"
         )

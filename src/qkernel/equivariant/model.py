@@ -13,6 +13,7 @@ from qkernel.equivariant.coherence import PROBE_GAMMA, coherence_rates, zero_if_
 from qkernel.equivariant.engines import Engines, in_batches
 from qkernel.equivariant.estimates import Estimate
 from qkernel.equivariant.layout import Layout, Position
+from qkernel.errors import InputError
 
 MOST_QUBITS = 10_000
 MOST_LAYERS = 200
@@ -52,12 +53,12 @@ class Brickwork:
         angles = _angles("hopping", hopping).copy()
         angles.flags.writeable = False  # the engines keep what they derive from it
         if angles.ndim != 2:
-            raise ValueError(f"hopping must have shape (depth, qubits), got {angles.shape}")
+            raise InputError(f"hopping must have shape (depth, qubits), got {angles.shape}")
         depth = check_count("the depth", len(angles), 1, MOST_LAYERS)
         n_qubits = check_count("the number of qubits", angles.shape[1], 2, MOST_QUBITS)
         ring = check_choice("topology", topology, ("ring", "open")) == "ring"
         if ring and n_qubits % 2:
-            raise ValueError(
+            raise InputError(
                 f"a ring needs an even number of qubits, got {n_qubits}; add or remove one, or "
                 "use the open topology"
             )
@@ -171,7 +172,7 @@ class Brickwork:
         """Where the noiseless M2 is greatest. Exact ties are common, and go to the first."""
         activity = self.activity_map(theta, x=x)
         if activity.max() < estimates.INACTIVE:
-            raise ValueError(
+            raise InputError(
                 f"no angle moves the readout at depth {self.depth} and charge {self.charge} from "
                 f"a {self.input_state} input; use a deeper circuit or the delocalised input"
             )
@@ -214,14 +215,14 @@ class Brickwork:
     ) -> float:
         """ω = λ_vis / λ_coh. Its weights are signed, so it need not lie between 0 and 1."""
         if not (worst := self.coherence_rate(channel)):
-            raise ValueError("ω is undefined: the channel contracts no coherence, so λ_coh is 0")
+            raise InputError("ω is undefined: the channel contracts no coherence, so λ_coh is 0")
         return self.visible_rate(theta, position, channel, x=x) / worst
 
     def _encoded(self, theta: ArrayLike, x: ArrayLike | None) -> np.ndarray:
         """`theta` with the data angles added to the first layer's, which directly follow them."""
         angles = _angles("theta", theta)
         if angles.shape[1:] != self.hopping.shape or not len(angles):
-            raise ValueError(
+            raise InputError(
                 f"theta must have shape (draws, {self.depth}, {self.n_qubits}) with at least one "
                 f"draw, got {angles.shape}"
             )
@@ -229,7 +230,7 @@ class Brickwork:
             return angles
         data, shapes = _angles("x", x), [(self.n_qubits,), (len(angles), self.n_qubits)]
         if data.shape not in shapes:
-            raise ValueError(f"x must have shape {shapes[0]} or {shapes[1]}, got {data.shape}")
+            raise InputError(f"x must have shape {shapes[0]} or {shapes[1]}, got {data.shape}")
         angles = angles.copy()
         angles[:, 0] += data
         return angles
@@ -238,7 +239,7 @@ class Brickwork:
         try:
             layer, qubit = position
         except (TypeError, ValueError):
-            raise ValueError(f"position must be (layer, qubit), got {position!r}") from None
+            raise InputError(f"position must be (layer, qubit), got {position!r}") from None
         return (
             check_count("the position's layer", layer, 0, self.depth - 1),
             check_count("the position's qubit", qubit, 0, self.n_qubits - 1),
@@ -249,7 +250,7 @@ def _angles(name: str, values: ArrayLike) -> np.ndarray:
     try:
         angles = np.asarray(values).astype(float, casting="same_kind", copy=False)
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a rectangular array of real numbers") from None
+        raise InputError(f"{name} must be a rectangular array of real numbers") from None
     if not np.isfinite(angles).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
+        raise InputError(f"{name} must be finite, but holds NaN or infinity")
     return angles

@@ -4,6 +4,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import FeatureMap
 
 
@@ -49,7 +50,7 @@ def unit_rows(X: np.ndarray) -> np.ndarray:
     """Each row divided by its length."""
     largest = np.abs(X).max(axis=1, keepdims=True)
     if not largest.all():
-        raise ValueError(
+        raise InputError(
             f"the row at index {largest.argmin()} is all zeros, which amplitude encoding "
             "cannot normalise; remove it, or add a constant column"
         )

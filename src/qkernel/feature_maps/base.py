@@ -14,6 +14,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford
 from sklearn.base import BaseEstimator
 
+from qkernel.errors import InputError
 from qkernel.storage import content_hash
 
 
@@ -85,7 +86,7 @@ def describe_map(feature_map: FeatureMap, n_features: int) -> dict[str, Any]:
 def checked_weights(weights: Any, default: np.ndarray) -> np.ndarray:
     values = default if weights is None else np.asarray(weights, dtype=np.float64)
     if values.shape != default.shape or not np.isfinite(values).all():
-        raise ValueError(f"weights must be {len(default)} finite numbers, got {weights!r}")
+        raise InputError(f"weights must be {len(default)} finite numbers, got {weights!r}")
     return values
 
 

@@ -9,6 +9,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import pauli_feature_map
 
 from qkernel.checks import check_choice, check_count, check_number
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import FeatureMap
 
 ENTANGLEMENTS = ("full", "linear", "reverse_linear", "pairwise", "circular", "sca")
@@ -54,16 +55,16 @@ class PauliMap(FeatureMap):
             isinstance(pauli, str) and pauli and set(pauli.upper()) <= set("IXYZ")
             for pauli in paulis
         ):
-            raise ValueError(f"paulis must be a list such as ['Z', 'XY'], got {paulis!r}")
+            raise InputError(f"paulis must be a list such as ['Z', 'XY'], got {paulis!r}")
         fitting = [pauli for pauli in paulis if len(pauli) <= n_features]
         if not fitting:
-            raise ValueError(f"none of the paulis {paulis!r} fits on {n_features} feature(s)")
+            raise InputError(f"none of the paulis {paulis!r} fits on {n_features} feature(s)")
         reps = check_count("reps", self.reps)
         lengths = {len(pauli) for pauli in fitting}
         is_full = isinstance(self.entanglement, str) and self.entanglement == "full"
         groups = sum(math.comb(n_features, len(p) if is_full else 1) for p in fitting)
         if reps * groups > _MOST_ROTATIONS:  # Qiskit would run out of memory, and abort
-            raise ValueError(
+            raise InputError(
                 f"the map would have {reps * groups:,} rotations on {n_features} qubits, and the "
                 f"limit is {_MOST_ROTATIONS:,}; use linear entanglement, or fewer features or reps"
             )
@@ -94,13 +95,13 @@ def _checked_entanglement(
     for group in entanglement:
         qubits = tuple(group) if isinstance(group, Iterable) else ()
         if not qubits or len(set(qubits) & set(range(n_qubits))) < len(qubits):
-            raise ValueError(
+            raise InputError(
                 f"entanglement must list groups of distinct qubits below {n_qubits}, got {group!r}"
             )
         by_length.setdefault(len(qubits), []).append(qubits)
     by_length.setdefault(1, [(qubit,) for qubit in range(n_qubits)])
     if missing := lengths - set(by_length):
-        raise ValueError(f"entanglement has no group of {min(missing)} qubits, as the map needs")
+        raise InputError(f"entanglement has no group of {min(missing)} qubits, as the map needs")
     return by_length
 
 

@@ -11,6 +11,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from qkernel.checks import check_number
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import FeatureMap, active_qubits, natural_parameters
 from qkernel.feature_maps.named import ZZMap
 
@@ -35,10 +36,10 @@ class CircuitMap(FeatureMap):
 
     def build(self, n_features: int) -> QuantumCircuit:
         if not isinstance(self.circuit, QuantumCircuit):
-            raise ValueError(f"circuit must be a QuantumCircuit, got {self.circuit!r}")
+            raise InputError(f"circuit must be a QuantumCircuit, got {self.circuit!r}")
         if (count := self.circuit.num_parameters - len(self._weights())) != n_features:
             besides = " beside its weights" if self.weights else ""
-            raise ValueError(
+            raise InputError(
                 f"the circuit has {count} parameter(s){besides}, but the data has "
                 f"{n_features} feature(s); each parameter takes one column"
             )
@@ -76,7 +77,7 @@ class CircuitMap(FeatureMap):
         given = given if isinstance(given, Mapping) else dict.fromkeys(given, 1)
         weights = {str(name): check_number(f"the weight {name}", v) for name, v in given.items()}
         if unknown := [name for name in weights if not self.circuit.has_parameter(name)]:
-            raise ValueError(f"weights must list parameters of the circuit, got {unknown[0]!r}")
+            raise InputError(f"weights must list parameters of the circuit, got {unknown[0]!r}")
         return weights
 
     def n_qubits(self, n_features: int) -> int:
@@ -90,7 +91,7 @@ def as_feature_map(feature_map: FeatureMap | QuantumCircuit | None) -> FeatureMa
     if isinstance(feature_map, QuantumCircuit):
         return CircuitMap(feature_map)
     if not isinstance(feature_map, FeatureMap):
-        raise ValueError(
+        raise InputError(
             f"feature_map must be a map such as ZZMap() or a QuantumCircuit, got {feature_map!r}"
         )
     return feature_map
@@ -109,7 +110,7 @@ def load_circuit(path: Path) -> QuantumCircuit:
                 circuits = [qasm3.loads(file.read().decode("utf-8-sig"))]
         except Exception as error:  # the parsers share no base class
             cause = printed.getvalue() or str(error) or "syntax error"
-            raise ValueError(f"cannot read {path} as OpenQASM 3 or .qpy: {cause}") from error
+            raise InputError(f"cannot read {path} as OpenQASM 3 or .qpy: {cause}") from error
     if len(circuits) != 1:
-        raise ValueError(f"{path} holds {len(circuits)} circuits; save exactly one")
+        raise InputError(f"{path} holds {len(circuits)} circuits; save exactly one")
     return circuits[0]

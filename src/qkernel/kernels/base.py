@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_count, check_positive
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.bandwidth import find_bandwidth
 from qkernel.kernels.estimate import KernelEstimate
@@ -91,13 +92,13 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         from qkernel.devices.device import Device
 
         if not isinstance(self.device, Device):
-            raise ValueError(
+            raise InputError(
                 f"device must be a Device, as in Device('fake_fez'); got {self.device!r}"
             )
         if self.noise is not None:
-            raise ValueError("noise= simulates and device= executes; give only one of them")
+            raise InputError("noise= simulates and device= executes; give only one of them")
         if self.engine != "auto":
-            raise ValueError("engine= simulates and device= executes; give only one of them")
+            raise InputError("engine= simulates and device= executes; give only one of them")
         shots = DEFAULT_SHOTS if self.shots is None else check_count("shots", self.shots)
         return self.device, shots
 
@@ -185,6 +186,6 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         if self.bandwidth is None or self.bandwidth == "auto":
             return 1.0
         if isinstance(self.bandwidth, str):
-            raise ValueError(f"bandwidth must be a number or 'auto', got {self.bandwidth!r}")
+            raise InputError(f"bandwidth must be a number or 'auto', got {self.bandwidth!r}")
         bandwidth = check_positive("bandwidth", self.bandwidth)
         return 1.0 if feature_map.normalises_rows else bandwidth

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qkernel.checks import check_count, check_number, check_positive
+from qkernel.errors import InputError
 
 
 class ShotNoiseWarning(UserWarning):
@@ -50,7 +51,7 @@ def kernel_alignment(A: ArrayLike, B: ArrayLike, *, centred: bool = False) -> fl
     """
     a, b = as_square_matrix(A), as_square_matrix(B)
     if a.shape != b.shape:
-        raise ValueError(f"the matrices must have one shape, got {a.shape} and {b.shape}")
+        raise InputError(f"the matrices must have one shape, got {a.shape} and {b.shape}")
     if centred:
         a, b = (m - m.mean(axis=0) - m.mean(axis=1, keepdims=True) + m.mean() for m in (a, b))
     norms = np.linalg.norm(a) * np.linalg.norm(b)
@@ -65,7 +66,7 @@ def target_alignment(K: ArrayLike, y: ArrayLike, *, continuous: bool = False) ->
     """
     matrix, labels = as_square_matrix(K), np.asarray(y)
     if labels.shape != (len(matrix),):
-        raise ValueError(f"y must hold {len(matrix)} labels, got shape {labels.shape}")
+        raise InputError(f"y must hold {len(matrix)} labels, got shape {labels.shape}")
     if not continuous:
         return kernel_alignment(matrix, labels[:, None] == labels, centred=True)
     values = (labels - labels.mean()) / (labels.std() or 1)
@@ -120,7 +121,7 @@ def off_diagonal_spread(K: ArrayLike) -> Spread:
     """
     matrix = as_square_matrix(K)
     if (n := len(matrix)) < 2:
-        raise ValueError("a Gram matrix needs two rows to have entries off its diagonal")
+        raise InputError("a Gram matrix needs two rows to have entries off its diagonal")
     entries = matrix.ravel()[1:].reshape(n - 1, n + 1)[:, :-1]  # a view, without the diagonal
     return Spread(float(entries.mean()), float(entries.var()))
 
@@ -135,13 +136,13 @@ def geometric_difference(
     """
     classical, quantum = as_square_matrix(K_classical), as_square_matrix(K_quantum)
     if classical.shape != quantum.shape:
-        raise ValueError(
+        raise InputError(
             f"the matrices must have one shape, got {classical.shape} and {quantum.shape}"
         )
     ridge = check_number("regularisation", regularisation, low=0)
     (c, c_vectors), (q, q_vectors) = (_normalised_eigenpairs(m) for m in (classical, quantum))
     if c[0] + ridge < len(c) ** 2 * np.finfo(float).eps:
-        raise ValueError("the classical matrix is singular; give a regularisation above 0")
+        raise InputError("the classical matrix is singular; give a regularisation above 0")
     product = (np.sqrt(c) / (c + ridge))[:, None] * (c_vectors.T @ q_vectors) * np.sqrt(q)
     return float(np.sqrt(np.linalg.eigvalsh(product.T @ product)[-1]))
 
@@ -149,7 +150,7 @@ def geometric_difference(
 def _normalised_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
     if values[-1] <= 0:
-        raise ValueError("a Gram matrix must have a positive eigenvalue")
+        raise InputError("a Gram matrix must have a positive eigenvalue")
     values = np.maximum(values, 0)
     return values * len(values) / values.sum(), vectors
 
@@ -157,12 +158,12 @@ def _normalised_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def as_square_matrix(K: ArrayLike) -> np.ndarray:
     matrix = np.asarray(K)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
-        raise ValueError(f"a Gram matrix must be square and not empty, got shape {matrix.shape}")
+        raise InputError(f"a Gram matrix must be square and not empty, got shape {matrix.shape}")
     if np.iscomplexobj(matrix):
-        raise ValueError("a Gram matrix must be real, got complex entries")
+        raise InputError("a Gram matrix must be real, got complex entries")
     matrix = matrix.astype(np.float64, copy=False)
     if not np.isfinite(matrix).all():
-        raise ValueError("a Gram matrix must be finite, got NaN or infinity")
+        raise InputError("a Gram matrix must be finite, got NaN or infinity")
     return matrix
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qkernel.devices.request import Measurement
+from qkernel.errors import InputError
 
 COUNTS_FORMAT_VERSION = 1
 
@@ -64,5 +65,5 @@ class KernelEstimate:
 
     def _measured(self) -> tuple[Measurement, np.ndarray]:
         if self.measurement is None or self.entries is None:
-            raise ValueError("only a kernel with device= has counts")
+            raise InputError("only a kernel with device= has counts")
         return self.measurement, self.entries

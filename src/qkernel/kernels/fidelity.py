@@ -15,6 +15,7 @@ from qkernel.engines.engine import Engine
 from qkernel.engines.fidelity import compile_engine, probabilities
 from qkernel.engines.job import Job, Memo
 from qkernel.engines.resources import require_entries, thread_count
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import warn_if_drowned
@@ -192,9 +193,9 @@ class FidelityKernel(QuantumKernel):
         if self.mitigation is None:
             return None
         if self.noise is None and self.device is None:
-            raise ValueError("mitigation needs noise= or device= (--noise or --backend)")
+            raise InputError("mitigation needs `noise` or `device`")
         if self.engine == "aer" or self.max_bond is not None:
-            raise ValueError("mitigation works neither with the aer engine nor with max_bond")
+            raise InputError("mitigation works neither with the aer engine nor with max_bond")
         return as_mitigation(self.mitigation)
 
     def _setup(self, n_features: int) -> Setup:

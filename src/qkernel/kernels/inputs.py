@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from qkernel.checks import check_count
+from qkernel.errors import InputError
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
@@ -24,13 +25,13 @@ def as_blocks(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray | None]:
     if Y is None:
         return as_rows(X, "X"), None
     if hasattr(X, "columns") and hasattr(Y, "columns") and list(X.columns) != list(Y.columns):
-        raise ValueError(
+        raise InputError(
             "X and Y must have the same columns in the same order, "
             f"got {list(X.columns)} and {list(Y.columns)}"
         )
     X, Y = as_rows(X, "X"), as_rows(Y, "Y")
     if X.shape[1] != Y.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}")
+        raise InputError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}")
     return X, Y
 
 
@@ -42,9 +43,9 @@ def scaled(
 
 def as_npy_path(out: Any, name: str = "out") -> Path:
     if not isinstance(out, str | PathLike):
-        raise ValueError(f"{name} must name a .npy file, got a {type(out).__name__}")
+        raise InputError(f"{name} must name a .npy file, got a {type(out).__name__}")
     if (path := Path(out)).suffix != ".npy" or path.is_dir():
-        raise ValueError(f"{name} must name a .npy file, got {path}")
+        raise InputError(f"{name} must name a .npy file, got {path}")
     return path
 
 

@@ -56,7 +56,7 @@ def measure(
 def pair_request(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None) -> Request:
     """The entries of a block in row order or, without `Y`, those of a Gram matrix with i ≤ j."""
     count = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
-    way_out = "use fewer rows, or landmarks (n_landmarks, --landmarks)"
+    way_out = "use fewer rows, or `n_landmarks`"
     require_free(_BYTES_PER_PAIR * count, f"listing {count:,} circuits", way_out)
     if Y is None:
         rows, picks = feature_map.parameter_values(X), np.transpose(np.triu_indices(len(X)))

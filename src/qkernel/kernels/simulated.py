@@ -59,7 +59,7 @@ def simulate(job: Job, shots: Shots | None, means: Means) -> tuple[np.ndarray, f
     if discarded > _HEAVY_TRUNCATION:
         _log.warning(
             "truncation discarded up to %.2g of a row's weight, so this is far from the circuit's "
-            "kernel; raise max_bond (--max-bond)",
+            "kernel; raise `max_bond`",
             discarded,
         )
     return values, discarded

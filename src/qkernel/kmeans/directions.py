@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from qkernel.engines.jit import compiled
+from qkernel.errors import InputError
 
 _ROUNDING = 4 * np.finfo(float).eps
 _AT_THE_MEAN = 1e-12  # standard deviations
@@ -21,7 +22,7 @@ class Frame:
     def of(cls, X: np.ndarray) -> Self:
         mean, scale = _moments(X)
         if not np.isfinite([mean, scale]).all():
-            raise ValueError("X spans more than a float can hold; divide it by a constant")
+            raise InputError("X spans more than a float can hold; divide it by a constant")
         return cls(mean, np.where(scale > _ROUNDING * np.abs(mean), scale, 0))
 
     def polar(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +35,7 @@ class Frame:
         negligible[self.scale == 0] = np.inf
         units, radii = _polar(X, self.mean, self.scale, negligible)
         if not np.isfinite(radii).all():
-            raise ValueError("a row is more standard deviations out than a float can hold")
+            raise InputError("a row is more standard deviations out than a float can hold")
         return units, radii
 
     def standardised(self, X: np.ndarray) -> np.ndarray:

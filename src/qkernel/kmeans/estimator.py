@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from qkernel.checks import check_choice, check_count, check_number
 from qkernel.engines.resources import thread_count
+from qkernel.errors import InputError
 from qkernel.kernels.inputs import Seed, draw_seed
 from qkernel.kmeans.descent import nearest
 from qkernel.kmeans.directions import Frame
@@ -180,12 +181,12 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         n_clusters = check_count("n_clusters", self.n_clusters)
         n_init = check_count("n_init", self.n_init)
         if n_clusters > len(rows):
-            raise ValueError(
+            raise InputError(
                 f"{n_clusters} clusters need at least as many rows, got n_samples={len(rows)}"
             )
         frame = Frame.of(rows)
         if not frame.scale.any():
-            raise ValueError("all rows are equal, so none has a direction from their mean")
+            raise InputError("all rows are equal, so none has a direction from their mean")
         units, radii = frame.polar(rows)
         units = units if radii.all() else units[radii > 0]
         require_directions(units, n_clusters)
@@ -207,10 +208,10 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             return check_choice("init", self.init, INITS)
         points = check_array(self.init, dtype=np.float64, order="C", input_name="init")
         if points.shape != (shape := (self.n_clusters, len(frame.mean))):
-            raise ValueError(f"init must have shape {shape}, got {points.shape}")
+            raise InputError(f"init must have shape {shape}, got {points.shape}")
         units, radii = frame.polar(points)
         if not radii.all():
-            raise ValueError(f"init[{radii.argmin()}] is the mean of X, which has no direction")
+            raise InputError(f"init[{radii.argmin()}] is the mean of X, which has no direction")
         return units
 
     def _distances(self, units: np.ndarray) -> np.ndarray:
@@ -234,5 +235,5 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         from qkernel.kmeans.measured import DeviceMeter
 
         if self.device is not None and self.noise is not None:
-            raise ValueError("noise= simulates and device= executes; give only one of them")
+            raise InputError("noise= simulates and device= executes; give only one of them")
         return DeviceMeter.of(self.device, method, self.max_qubits, self.shots)

@@ -13,6 +13,7 @@ from qkernel.devices.request import Request
 from qkernel.engines.resources import (
     require_free,
 )
+from qkernel.errors import InputError
 from qkernel.kernels.measured import DEFAULT_SHOTS
 from qkernel.kmeans.circuits import Packing, packed_circuit, pair_values
 from qkernel.kmeans.methods import Method
@@ -30,7 +31,7 @@ class DeviceMeter:
     @classmethod
     def of(cls, device: object, method: Method, max_qubits: int | None, shots: int | None) -> Self:
         if not isinstance(device, Device):
-            raise ValueError(f"device must be a Device, as in Device('fake_fez'); got {device!r}")
+            raise InputError(f"device must be a Device, as in Device('fake_fez'); got {device!r}")
         shots = DEFAULT_SHOTS if shots is None else check_count("shots", shots)
         return cls(device, method, method.blocks_within(max_qubits), shots)
 

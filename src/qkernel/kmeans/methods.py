@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from qkernel.checks import check_choice, check_count
+from qkernel.errors import InputError
 
 METHODS = ("negative_rotation", "destructive_interference", "state_preparation")
 
@@ -22,7 +23,7 @@ class Method:
             name = "negative_rotation" if name == "auto" else name
             return cls(name, 1 if name == "negative_rotation" else 2)
         if name not in ("auto", "destructive_interference"):
-            raise ValueError(
+            raise InputError(
                 f"the method {name} encodes one angle, so it takes at most 2 features, got "
                 f"{n_features}; destructive_interference takes any number"
             )
@@ -36,7 +37,7 @@ class Method:
         if max_qubits is None:
             return max(1, 2 // self.width)
         if check_count("max_qubits", max_qubits) < self.width:
-            raise ValueError(
+            raise InputError(
                 f"max_qubits must be at least {self.width}, which {self.name} needs for one "
                 f"pair of these rows; got {max_qubits}"
             )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from qkernel.engines.jit import compiled
+from qkernel.errors import InputError
 
 INITS = ("k-means++", "random")
 _SAME_DIRECTION = 1 - 1e-12  # a cosine
@@ -62,7 +63,7 @@ def require_directions(units: np.ndarray, n_clusters: int) -> None:
         found = len(worst_fitted(rows, np.full(len(rows), -1.0), n_clusters))
         if found == n_clusters:
             return
-    raise ValueError(
+    raise InputError(
         f"the rows lie in only {found} direction(s) from their mean, too few for {n_clusters} "
         "clusters; this method ignores radius, so ask for fewer"
     )

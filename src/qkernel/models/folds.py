@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
 from qkernel.datasets.groups import partition_groups
+from qkernel.errors import InputError
 
 INNER_FOLDS = 3
 CONFIDENCE = 0.95
@@ -41,7 +42,7 @@ def nested_folds(y: np.ndarray, n_folds: int, repeats: int, seed: int) -> list[F
     folds = []
     for train, test in outer.split(y, y):
         if np.bincount(y[train]).min() < 2:
-            raise ValueError("a class is too small for so few folds; raise --folds")
+            raise InputError("a class is too small for so few folds; raise --folds")
         inner = StratifiedKFold(most(INNER_FOLDS, y[train]), shuffle=True, random_state=seed)
         folds.append(Fold(train, test, list(inner.split(train, y[train]))))
     return folds

@@ -13,6 +13,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from qkernel.checks import check_choice, check_count, check_flag, check_number, check_positive
+from qkernel.errors import InputError
 from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.fidelity import FidelityKernel
@@ -26,7 +27,7 @@ _ENTRIES_PER_BATCH = 2**25
 def own_kernel(kernel: QuantumKernel | None) -> QuantumKernel:
     """An estimator's copy of its `kernel` argument, in which an unset bandwidth is "auto"."""
     if not isinstance(kernel, QuantumKernel | None):
-        raise ValueError(
+        raise InputError(
             "kernel must be a FidelityKernel or a ProjectedKernel, as in FidelityKernel(ZZMap()); "
             f"got {kernel!r}"
         )
@@ -96,7 +97,7 @@ class KernelMachine(BaseEstimator, ABC):
         if self.n_landmarks is not None:
             check_count("n_landmarks", self.n_landmarks)
             if method not in (None, "clip"):
-                raise ValueError(
+                raise InputError(
                     "with n_landmarks, negative eigenvalues are always clipped; leave out psd"
                 )
         return method

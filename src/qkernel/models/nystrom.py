@@ -11,6 +11,7 @@ from qkernel.checks import check_count
 from qkernel.engines.resources import (
     require_free,
 )
+from qkernel.errors import InputError
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 
@@ -76,7 +77,7 @@ class NystromFeatures(TransformerMixin, BaseEstimator):
         # Directions just inside the noise still carry some signal, and magnify little.
         kept = values > max(noise / 2, len(gram) * np.finfo(float).eps * values[-1])
         if not kept.any():
-            raise ValueError(
+            raise InputError(
                 "the landmarks' kernel values are nothing but noise; use more shots, less noise, "
                 "or bandwidth='auto'"
             )

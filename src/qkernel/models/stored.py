@@ -10,6 +10,7 @@ import numpy as np
 from qiskit import qpy
 
 from qkernel import feature_maps
+from qkernel.errors import InputError
 from qkernel.feature_maps import CircuitMap, FeatureMap, WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
@@ -66,7 +67,7 @@ class StoredModel:
 
     def to_dict(self) -> dict[str, Any]:
         if self.obstacle:
-            raise ValueError(f"this model cannot be stored: {self.obstacle}")
+            raise InputError(f"this model cannot be stored: {self.obstacle}")
         model, noise, settings = self.model, self.kernel.noise, self.kernel.get_params(deep=False)
         mitigation = settings.get("mitigation")
         return {
@@ -92,7 +93,7 @@ class StoredModel:
     def load(cls, path: Path) -> Self:
         values = read_json(path)
         if (found := values.get("format_version")) != FORMAT_VERSION:
-            raise ValueError(
+            raise InputError(
                 f"{path} has format_version {found!r}, but this qkernel reads {FORMAT_VERSION}"
             )
         try:
@@ -111,7 +112,7 @@ class StoredModel:
             model = Model(projection, kernel, np.array(values["support"]), rule)
             return cls(model, values["classes"], values["columns"], values["smiles"])
         except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged; repeat the run that wrote it") from error
+            raise InputError(f"{path} is damaged; repeat the run that wrote it") from error
 
 
 def _map_to_dict(feature_map: FeatureMap, n_features: int) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from qkernel.errors import InputError
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed
 from qkernel.models.machine import KernelMachine
@@ -77,7 +78,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
         rows, labels, weights, used = self._weighted_rows(X, y, sample_weight)
         check_classification_targets(labels)
         if len(classes := np.unique(labels)) < 2:
-            raise ValueError(
+            raise InputError(
                 f"y has only one class, {classes.tolist()[0]!r}; a classifier needs at least two"
             )
         self._fit(rows, labels, weights, used)
@@ -106,7 +107,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
 
     def _linear_solver(self) -> LinearSVC:
         if self.decision_function_shape != "ovr":
-            raise ValueError(
+            raise InputError(
                 "with n_landmarks, classes are scored one against the rest; "
                 "leave out decision_function_shape"
             )

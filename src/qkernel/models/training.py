@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qkernel.checks import check_choice, check_count, check_positive
 from qkernel.devices.cost import Cost
 from qkernel.devices.request import Request
+from qkernel.errors import InputError
 from qkernel.feature_maps import WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
@@ -140,11 +141,11 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         task = check_choice("task", self.task, ("auto", "classification", "regression"))
         classes, numbers = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
-            raise ValueError(f"y has only one class or value, {classes.tolist()[0]!r}")
+            raise InputError(f"y has only one class or value, {classes.tolist()[0]!r}")
         if task == "auto" and type_of_target(labels, raise_unknown=True) == "continuous":
             task = "regression"
         if task == "auto" and labels.dtype.kind in "iuf" and len(classes) > _MOST_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"y holds {len(classes)} whole numbers, which could be values or classes; "
                 "say task='regression' or task='classification'"
             )
@@ -183,7 +184,7 @@ def _weights_that_matter(objective: Objective, weights: np.ndarray) -> np.ndarra
     names = np.array(as_feature_map(exact.feature_map).weight_names(n_features))[~matters]
     message = f"{', '.join(names)} cannot change the kernel, as gates after the last feature cancel"
     if not matters.any():
-        raise ValueError(f"there is nothing to train: {message}")
+        raise InputError(f"there is nothing to train: {message}")
     if len(names):
         warnings.warn(f"{message}; they are left as they are", stacklevel=3)
     return matters

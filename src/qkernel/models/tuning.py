@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
+from qkernel.errors import InputError
 from qkernel.kernels.base import QuantumKernel
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -25,7 +26,7 @@ def stratified_folds(y: np.ndarray, most: int = 5) -> list[Fold]:
     """Unshuffled folds; fewer than `most` if a class is that small."""
     labels, counts = np.unique(y, return_counts=True)
     if counts.min() < 2:
-        raise ValueError(
+        raise InputError(
             "tuning needs two training rows of every class, "
             f"but {labels.tolist()[counts.argmin()]!r} has one"
         )

@@ -17,6 +17,7 @@ from qiskit.transpiler import CouplingMap, TranspilerError
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
+from qkernel.errors import InputError
 from qkernel.noise.backends import backend_source
 from qkernel.noise.channels import superoperator_ptm, zero_effect
 from qkernel.noise.source import NoiseSource
@@ -27,7 +28,7 @@ def model_source(model: NoiseModel) -> NoiseSource:
     default, local = model._default_quantum_errors, model._local_quantum_errors
     readouts = {(): model._default_readout_error, **model._local_readout_errors}
     if any(len(qubits) > 1 for qubits in readouts):
-        raise ValueError("readout errors on several qubits at once are not supported")
+        raise InputError("readout errors on several qubits at once are not supported")
     confusion = {
         qubits: error.probabilities.tolist() for qubits, error in readouts.items() if error
     }
@@ -74,7 +75,7 @@ def _transpiler_options(model: NoiseModel, circuit: QuantumCircuit) -> dict[str,
     standard = get_standard_gate_name_mapping()
     unknown = [name for name in model.noise_instructions if name not in standard]
     if unknown:
-        raise ValueError(
+        raise InputError(
             f"the noise model has errors on {', '.join(unknown)}; attach them to the names of "
             "standard gates, since labels and custom gates do not survive transpiling"
         )

@@ -13,6 +13,7 @@ from qiskit.circuit import Instruction
 from qiskit.providers import BackendV2, Options
 from qiskit.transpiler import Target
 
+from qkernel.errors import InputError
 from qkernel.noise.channels import calibrated_gate_noise, zero_effect
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
@@ -32,7 +33,7 @@ def fake_backend(name: str) -> BackendV2:
     }
     if (fake_name := name.replace("ibm_", "fake_", 1)) not in classes:
         close = difflib.get_close_matches(fake_name, ["brisbane", *classes], 1)
-        raise ValueError(
+        raise InputError(
             f"no calibration of {name!r} is packaged; use one such as 'fake_fez'"
             + (", or --live-calibration" if fake_name != name else "")
             + (f" (did you mean {close[0]!r}?)" if close else "")
@@ -103,7 +104,7 @@ class Calibration(BackendV2):
         return Options()
 
     def run(self, *_: object, **__: object) -> NoReturn:
-        raise ValueError(f"this is only a calibration of {self.name}; run circuits with Device")
+        raise InputError(f"this is only a calibration of {self.name}; run circuits with Device")
 
     def of_qubits(self, qubits: Collection[int]) -> "Calibration":
         return Calibration(self.name, working_target(self.target, set(qubits)), self.date)
@@ -140,7 +141,7 @@ def backend_source(backend: BackendV2) -> NoiseSource:
 
     def transpiler_options(circuit: QuantumCircuit) -> dict[str, Any]:
         if target.num_qubits is not None and circuit.num_qubits > target.num_qubits:
-            raise ValueError(
+            raise InputError(
                 f"the circuit needs {circuit.num_qubits} qubits, "
                 f"but {backend.name} has {target.num_qubits}"
             )

@@ -10,6 +10,8 @@ from functools import cache, reduce
 
 import numpy as np
 
+from qkernel.errors import InputError
+
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
@@ -68,5 +70,5 @@ def zero_effect(zero_given_zero: float, zero_given_one: float) -> np.ndarray:
 def readout_inverse(zero_as_one: float, one_as_zero: float) -> np.ndarray:
     """From the chances of reading 0 and 1 to those of the qubit being 0 and 1."""
     if zero_as_one + one_as_zero >= 1:
-        raise ValueError("a qubit's readout is no better than chance, so it cannot be corrected")
+        raise InputError("a qubit's readout is no better than chance, so it cannot be corrected")
     return np.linalg.inv([[1 - zero_as_one, one_as_zero], [zero_as_one, 1 - one_as_zero]])

@@ -8,6 +8,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.transpiler import TranspilerError
 
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import active_qubits, natural_parameters, placed_instructions
 from qkernel.noise.source import NoiseSource
 
@@ -75,7 +76,7 @@ def _transpile(
         return transpile(circuit, **defaults | options)
     except TranspilerError as error:
         name = source.description["name"]
-        raise ValueError(f"cannot fit the circuit to {name}: {error.message}") from error
+        raise InputError(f"cannot fit the circuit to {name}: {error.message}") from error
 
 
 def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from qkernel.checks import check_choice, check_number, check_positive
+from qkernel.errors import InputError
 from qkernel.storage import read_json, write_atomically
 
 FORMAT_VERSION = 1
@@ -50,9 +51,9 @@ class NoiseProfile:
             object.__setattr__(self, name, check_number(name, getattr(self, name), 0, most))
         check_choice("two_qubit_gate", self.two_qubit_gate, ("ecr", "cz", "cx"))
         if not isinstance(self.name, str):
-            raise ValueError(f"name must be text, got {self.name!r}")
+            raise InputError(f"name must be text, got {self.name!r}")
         if self.t2_us > 2 * self.t1_us:
-            raise ValueError(
+            raise InputError(
                 f"T2 cannot exceed 2·T1, got t2_us={self.t2_us:g} with t1_us={self.t1_us:g}"
             )
 
@@ -81,7 +82,7 @@ class NoiseProfile:
         values = read_json(Path(path))
         version = values.pop("format_version", FORMAT_VERSION)
         if version != FORMAT_VERSION:
-            raise ValueError(
+            raise InputError(
                 f"{path} has format_version {version!r}, but this qkernel reads {FORMAT_VERSION}"
             )
         try:
@@ -89,7 +90,7 @@ class NoiseProfile:
                 check_choice("each key", key, [field.name for field in fields(cls)])
             missing = [f.name for f in fields(cls) if f.default is MISSING and f.name not in values]
             if missing:
-                raise ValueError(f"missing {', '.join(missing)}")
+                raise InputError(f"missing {', '.join(missing)}")
             return cls(**values)
         except ValueError as error:
-            raise ValueError(f"noise profile {path}: {error}") from error
+            raise InputError(f"noise profile {path}: {error}") from error

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from qiskit.providers import BackendV2
 
+from qkernel.errors import InputError
 from qkernel.noise.backends import backend_source, fake_backend
 from qkernel.noise.channels import calibrated_gate_noise, zero_effect
 from qkernel.noise.profile import NoiseProfile
@@ -37,7 +38,7 @@ def resolve_noise(noise: Noise) -> NoiseSource:
         return simulator_source(noise)
     if isinstance(noise, BackendV2):
         return backend_source(noise)
-    raise ValueError(
+    raise InputError(
         "noise must be a NoiseProfile, an Aer NoiseModel, a Qiskit backend, or a name such as "
         f"'brisbane' or 'fake_fez'; got {noise!r}"
     )

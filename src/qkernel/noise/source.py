@@ -10,6 +10,7 @@ from qiskit import QuantumCircuit
 from scipy.linalg import fractional_matrix_power
 
 from qkernel.checks import check_number
+from qkernel.errors import InputError
 from qkernel.noise.channels import zero_effect
 from qkernel.storage import content_hash
 
@@ -34,7 +35,7 @@ class NoiseSource:
 
         def options(circuit: QuantumCircuit) -> dict[str, Any]:
             if layout and not len(set(layout)) == len(layout) == circuit.num_qubits:
-                raise ValueError(
+                raise InputError(
                     f"layout must list {circuit.num_qubits} different qubits, got {list(layout)}"
                 )
             placement = {"initial_layout": list(layout)} if layout else {}

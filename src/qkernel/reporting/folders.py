@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from qkernel.errors import InputError
 from qkernel.storage import remove_partial_files, require_writable
 
 _log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class OutputFolders:
 
     def __post_init__(self) -> None:
         if self.tag is not None and not re.fullmatch(_TAG, self.tag):
-            raise ValueError(
+            raise InputError(
                 f"the tag {self.tag!r} must be a name, not a path: up to 50 letters, digits, "
                 "'_', '-' and inner dots"
             )

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from qkernel.errors import InputError
 from qkernel.reporting.folders import OutputFolders
 from qkernel.storage import file_hash, read_json
 
@@ -54,12 +55,12 @@ class Manifest:
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
-        raise ValueError(f"{folder} has no {MANIFEST}; check the folder and tag, or use qke run")
+        raise InputError(f"{folder} has no {MANIFEST}; check the folder and tag, or use qke run")
     values = read_json(path)
     if (found := values.pop("format_version", None)) != FORMAT_VERSION:
-        raise ValueError(
+        raise InputError(
             f"{path} has format_version {found!r}, but this qkernel reads {FORMAT_VERSION}; "
-            "upgrade it, or use another --output-tag"
+            "upgrade it, or use another `output_tag`"
         )
     try:
         manifest = Manifest(**values)
@@ -70,7 +71,7 @@ def read_manifest(folder: Path) -> Manifest:
             return manifest
     except (TypeError, KeyError, AttributeError):
         pass
-    raise ValueError(f"{path} is damaged; restore it, or use another --output-tag")
+    raise InputError(f"{path} is damaged; restore it, or use another `output_tag`")
 
 
 def _is_plain(name: str) -> bool:

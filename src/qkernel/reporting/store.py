@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qkernel.errors import InputError
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import (
     MANIFEST,
@@ -40,7 +41,7 @@ def intact_manifest(folders: OutputFolders) -> Manifest:
     manifest = read_manifest(folders.results)
     for name, fault in damaged_files(folders.results, manifest).items():
         if name in _files_of(manifest, manifest.parts):
-            raise ValueError(f"{folders.results / name} is {fault}; repeat the run")
+            raise InputError(f"{folders.results / name} is {fault}; repeat the run")
     return manifest
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import CircuitInstruction
 
+from qkernel.errors import InputError
 from qkernel.kernels.mitigation.settings import HopelessError
 from qkernel.noise.channels import unitary_ptm
 from qkernel.noise.halves import Halves
@@ -137,5 +138,5 @@ def _pauli_images(item: CircuitInstruction) -> np.ndarray | None:
             _images[key] = sizes.argmax(axis=0) if (sizes.sum(axis=0) < 1 + 1e-9).all() else None
         images = _images[key]
     if images is None and item.name not in _AXES:
-        raise ValueError(f"pec needs Clifford gates and Pauli rotations, but got {item.name!r}")
+        raise InputError(f"pec needs Clifford gates and Pauli rotations, but got {item.name!r}")
     return images

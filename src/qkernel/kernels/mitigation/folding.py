@@ -9,6 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Instruction
 from qiskit.circuit.library import RZGate
 
+from qkernel.errors import InputError
 from qkernel.noise.source import NoiseSource
 
 _SIGNIFICANT = 2  # standard errors
@@ -35,7 +36,7 @@ def _native_inverse(gate: Instruction) -> Iterator[Instruction]:
     elif (inverse := gate.inverse()).name == gate.name:
         yield inverse
     else:
-        raise ValueError(f"zne cannot fold the noisy gate {gate.name!r}; use 'rescale' instead")
+        raise InputError(f"zne cannot fold the noisy gate {gate.name!r}; use 'rescale' instead")
 
 
 def extrapolate(

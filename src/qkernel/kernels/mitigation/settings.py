@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from qkernel.checks import check_choice, check_count, check_flag
+from qkernel.errors import InputError
 
 METHODS = ("rescale", "zne", "pec")
 EXTRAPOLATIONS = ("exponential", "linear", "richardson")
 
 
-class HopelessError(ValueError):
+class HopelessError(InputError):
     """The noise is too strong for this mitigation."""
 
 
@@ -42,7 +43,7 @@ class Mitigation:
         wanted = self.folds or ((1, 3, 5) if self.extrapolation == "richardson" else (1, 3))
         folds = sorted({check_count("each fold", fold, most=99) for fold in wanted})
         if len(folds) < 2 or folds[0] != 1 or not all(fold % 2 for fold in folds):
-            raise ValueError(f"folds must be 1 and further odd numbers, got {self.folds!r}")
+            raise InputError(f"folds must be 1 and further odd numbers, got {self.folds!r}")
         object.__setattr__(self, "folds", tuple(folds))
 
     def __str__(self) -> str:
@@ -62,5 +63,5 @@ def as_mitigation(mitigation: MitigationLike) -> Mitigation:
     for name in names if isinstance(names, Sequence) and names else [mitigation]:
         check_choice("mitigation", name, ("readout", *METHODS))
     if len(methods := set(names) - {"readout"}) > 1:
-        raise ValueError(f"only 'readout' combines with another mitigation, got {mitigation!r}")
+        raise InputError(f"only 'readout' combines with another mitigation, got {mitigation!r}")
     return Mitigation(next(iter(methods), None), readout="readout" in names)

@@ -8,6 +8,7 @@ from qiskit.quantum_info import Statevector
 
 from qkernel.datasets.splits import number_classes
 from qkernel.datasets.tables import Table
+from qkernel.errors import InputError
 from qkernel.feature_maps import ZZMap
 from qkernel.kernels.diagnostics import off_diagonal_spread, verify_kernel
 from qkernel.kernels.fidelity import FidelityKernel
@@ -39,7 +40,7 @@ def study(table: Table, settings: Settings | None = None) -> Results:
     """The published recipe expects `load_bbbp(keep_blanks=True)`. Nothing is written."""
     settings = settings or Settings()
     if table.molecules is None or table.labels is None:
-        raise ValueError("this study needs labelled molecules, as load_bbbp() gives them")
+        raise InputError("this study needs labelled molecules, as load_bbbp() gives them")
     y, classes = number_classes(table.labels)
     folds = scaffold_folds(table.molecules.scaffolds(), y, settings)
     families = study_families(settings.published)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
+from qkernel.errors import InputError
 from qkernel.feature_maps import ZZMap
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.models.families import Family, Kernel, Variant, fixed_kernel, quantum_kernels
@@ -87,7 +88,7 @@ def _published_sample(fold: Fold, y: np.ndarray) -> Fold:
         )
     )
     if any(set(y[rows]) != set(y) for rows in (train, test)):
-        raise ValueError("the published sample lacks a class in this file; leave out --published")
+        raise InputError("the published sample lacks a class in this file; leave out --published")
     every = np.arange(len(train))
     return Fold(train, test, [(every, every)])
 

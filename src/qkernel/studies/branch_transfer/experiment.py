@@ -13,6 +13,7 @@ from qkernel.branch_transfer.witnesses import NAMES, as_data, is_correctable
 from qkernel.devices.cost import Cost
 from qkernel.devices.request import Measurement, Request, describe_run
 from qkernel.engines.density import require_noise
+from qkernel.errors import InputError
 from qkernel.feature_maps.base import placed_instructions, readout_layout
 from qkernel.noise.channels import average_infidelity
 from qkernel.noise.halves import OPTIMIZATION_LEVEL
@@ -53,7 +54,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.counts:
             if self.device:
-                raise ValueError("stored counts are only analysed; leave out the backend")
+                raise InputError("stored counts are only analysed; leave out the backend")
             tallies = self.counts.tallies
             object.__setattr__(self, "protocol", self.counts.protocol)
             object.__setattr__(self, "bases", tuple(tallies))
@@ -134,7 +135,7 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
 def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any]]:
     """What the device would cost, and what its calibration predicts."""
     if settings.device is None or settings.shots is None:
-        raise ValueError("a dry run needs a device and a number of shots")
+        raise InputError("a dry run needs a device and a number of shots")
     model = Simulation.of(settings.protocol, settings.device.noise_source())
     predicted = witnesses(model.expected(settings.bases, shots=settings.shots))
     return settings.device.cost(_requests(settings), settings.shots), as_data(predicted)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from qkernel.checks import check_choice, check_count
 from qkernel.engines.fidelity import compile_engine
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZMap, ZZMap, as_feature_map
 from qkernel.feature_maps.named import ENTANGLEMENTS
 from qkernel.kernels.base import QuantumKernel
@@ -97,7 +98,7 @@ def classical_families(settings: Settings, *, with_fingerprints: bool) -> dict[s
 def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Family], dict[str, str]]:
     """Those that can run, and by title why the others cannot. If none can, that is an error."""
     if settings.engine == "aer":
-        raise ValueError("the aer engine runs pair by pair, too slowly for a search; leave it out")
+        raise InputError("the aer engine runs pair by pair, too slowly for a search; leave it out")
     for count in settings.reps or ():
         check_count("reps", count)
     chosen, errors = {}, {}
@@ -175,7 +176,7 @@ def _checked_kernel(
         except MemoryError as error:
             raise MemoryError(f"{qubits} qubits do not fit in memory; {_FEWER_FEATURES}") from error
     if feature_map.normalises_rows and not (is_used := X.any(axis=1)).all():
-        raise ValueError(
+        raise InputError(
             f"data row {is_used.argmin() + 1} is all zeros, which amplitude encoding cannot "
             "normalise; remove it, or add a constant column"
         )
@@ -193,12 +194,12 @@ def _checked_qubits(kind: str, feature_map: FeatureMap, width: int, settings: Se
         ):
             most = max(most, _MOST_CHAIN_QUBITS)
         if qubits > most:
-            raise ValueError(
+            raise InputError(
                 f"{width} features need {qubits} qubits, and above {most} a search with this "
                 "kernel is very slow (--max-qubits raises the limit)"
             )
     except ValueError as error:
-        raise ValueError(f"{error}; {_FEWER_FEATURES}") from error
+        raise InputError(f"{error}; {_FEWER_FEATURES}") from error
     return qubits
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from qkernel.checks import check_choice, check_count, check_flag, check_number
 from qkernel.datasets.molecules import DESCRIPTORS
 from qkernel.datasets.tables import Table
+from qkernel.errors import InputError
 from qkernel.feature_maps import as_feature_map
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels import diagnostics
@@ -128,14 +129,14 @@ def final_model(
 def _plan(table: Table, settings: Settings) -> _Plan:
     """Find every mistake that can be found before the work starts."""
     if table.labels is None or len(table.labels) != len(table.X):
-        raise ValueError("the table needs one label per row; name its target column")
+        raise InputError("the table needs one label per row; name its target column")
     if not (is_tame := (np.abs(table.X) < LARGEST_VALUE).all(axis=0)).all():
-        raise ValueError(
+        raise InputError(
             f"column {table.feature_names[is_tame.argmin()]!r} must hold finite numbers "
             f"below {LARGEST_VALUE:g}"
         )
     if not np.ptp(table.X, axis=0).any():
-        raise ValueError("every row has the same features, so there is nothing to learn from")
+        raise InputError("every row has the same features, so there is nothing to learn from")
     if settings.task is not None:
         check_choice("task", settings.task, ("classification", "regression"))
     if settings.is_regression:
@@ -168,10 +169,10 @@ def _folds(y: np.ndarray, groups: np.ndarray | None, settings: Settings) -> list
     if groups is None:
         return nested_folds(strata, *counts, settings.seed)
     if settings.is_regression and groups.max() < 2:
-        raise ValueError(f"the rows form only {groups.max() + 1} group(s), and splits need three")
+        raise InputError(f"the rows form only {groups.max() + 1} group(s), and splits need three")
     folds = group_folds(strata, groups, *counts, settings.seed)
     if settings.is_regression and fold_correlation(folds) >= 1:  # its intervals would be endless
-        raise ValueError("every split tests the same groups; raise --repeats, or use finer groups")
+        raise InputError("every split tests the same groups; raise --repeats, or use finer groups")
     return folds
 
 

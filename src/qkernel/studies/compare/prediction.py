@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qkernel.datasets.tables import read_new_rows
+from qkernel.errors import InputError
 from qkernel.feature_maps import as_feature_map
 from qkernel.models.stored import MODEL_FILE, StoredModel
 from qkernel.reporting.manifest import MANIFEST, damaged_files, read_manifest
@@ -19,13 +20,13 @@ def load_model(results: str | Path) -> StoredModel:
     results = Path(results)
     places = [results, results / MODEL_FILE, results / "compare" / MODEL_FILE]
     if (path := next(filter(Path.is_file, places), None)) is None:
-        raise ValueError(
+        raise InputError(
             f"{results} holds no {MODEL_FILE}; name the folder that qke compare wrote, "
             "such as results/compare"
         )
     model, folder = StoredModel.load(path), path.parent
     if (folder / MANIFEST).exists() and path.name in damaged_files(folder, read_manifest(folder)):
-        raise ValueError(f"{path} has changed since it was stored; repeat the run that wrote it")
+        raise InputError(f"{path} has changed since it was stored; repeat the run that wrote it")
     return model
 
 
@@ -40,7 +41,7 @@ def predict_file(
         smiles: The column of molecules, if its name is not the one that was trained on.
     """
     if smiles and not stored.smiles:
-        raise ValueError("this model was not trained on molecules; leave out --smiles")
+        raise InputError("this model was not trained on molecules; leave out --smiles")
     rows = read_new_rows(Path(path), stored.columns, smiles=smiles or stored.smiles, header=header)
     problems = rows.problems.copy()
     with np.errstate(all="ignore"):

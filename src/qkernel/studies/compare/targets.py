@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qkernel.datasets.splits import number_classes
+from qkernel.errors import InputError
 
 LARGEST_VALUE = 1e150  # its square is still finite
 _MOST_NUMBERED_CLASSES = 20
@@ -17,7 +18,7 @@ def class_targets(labels: np.ndarray, *, is_asked_for: bool) -> tuple[np.ndarray
     is_varied = len(counts) > _MOST_NUMBERED_CLASSES or (len(counts) > 2 and counts.median() < 3)
     numbers = pd.to_numeric(counts.index.str.replace(",", ".").str.replace("−", "-"), "coerce")
     if is_varied and not is_asked_for and np.mean(numbers.notna()) > 0.9:
-        raise ValueError(
+        raise InputError(
             f"the target holds {len(counts):,} different numbers, so it looks continuous; give "
             "--task regression, or --task classification if they are classes"
         )
@@ -25,7 +26,7 @@ def class_targets(labels: np.ndarray, *, is_asked_for: bool) -> tuple[np.ndarray
         return number_classes(text)
     except ValueError as error:
         if len(counts) > 2 and numbers.notna().all():
-            raise ValueError(f"{error}; for a quantity, give --task regression") from error
+            raise InputError(f"{error}; for a quantity, give --task regression") from error
         raise
 
 
@@ -33,13 +34,13 @@ def numeric_targets(labels: np.ndarray) -> np.ndarray:
     try:
         y = np.asarray(labels).astype(np.float64)
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             "a regression needs a numeric target; for classes leave out --task regression"
         ) from error
     if not (np.abs(y) < LARGEST_VALUE).all():
-        raise ValueError(f"the target must hold finite numbers below {LARGEST_VALUE:g}")
+        raise InputError(f"the target must hold finite numbers below {LARGEST_VALUE:g}")
     if len(y) < _FEWEST_ROWS:
-        raise ValueError(f"a regression needs at least {_FEWEST_ROWS} rows, got {len(y)}")
+        raise InputError(f"a regression needs at least {_FEWEST_ROWS} rows, got {len(y)}")
     if not np.ptp(y) or not y.std():
-        raise ValueError(f"the target is {y[0]:g} in every row, so there is nothing to learn")
+        raise InputError(f"the target is {y[0]:g} in every row, so there is nothing to learn")
     return y

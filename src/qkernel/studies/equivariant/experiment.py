@@ -9,6 +9,7 @@ import numpy as np
 
 from qkernel.checks import check_choice, check_count
 from qkernel.equivariant.channels import noise_layer
+from qkernel.errors import InputError
 from qkernel.progress import progress
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
@@ -66,7 +67,7 @@ def run(settings: Settings, folders: OutputFolders | None = None) -> Findings:
         own.circuits(seed)
         studies["own-sweep"] = lambda seed: own_sweep(own, seed)
     if not studies:
-        raise ValueError("there is nothing to run: name a study, or give a sweep of your own")
+        raise InputError("there is nothing to run: name a study, or give a sweep of your own")
 
     def compute() -> Findings:
         return _findings({name: studies[name](seed) for name in progress(studies, "studies")})

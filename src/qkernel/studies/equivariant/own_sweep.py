@@ -12,6 +12,7 @@ import pandas as pd
 from qkernel.checks import check_count, check_positive
 from qkernel.equivariant import Brickwork, Channel
 from qkernel.equivariant.model import MOST_LAYERS, MOST_QUBITS
+from qkernel.errors import InputError
 from qkernel.studies.equivariant import fits, plots
 from qkernel.studies.equivariant.activity import activity_table
 from qkernel.studies.equivariant.draws import Draws
@@ -52,7 +53,7 @@ class OwnSweep:
         for name in ("qubits", "depths", "charges", "channels", "noise_depths"):
             values = getattr(self, name)
             if isinstance(values, str) or not 0 < len(set(values)) == len(values):
-                raise ValueError(f"{name} must list one or more distinct values, got {values!r}")
+                raise InputError(f"{name} must list one or more distinct values, got {values!r}")
         check_positive("spread", self.spread)
         levels = [check_positive("each noise level γL", level) for level in self.noise_depths]
         models = []

@@ -9,6 +9,7 @@ import pandas as pd
 
 from qkernel.equivariant import Brickwork, Channel, estimates
 from qkernel.equivariant.layout import Position
+from qkernel.errors import InputError
 from qkernel.progress import progress
 from qkernel.studies.equivariant.draws import Draws
 
@@ -65,7 +66,7 @@ def labelled(channels: Sequence[str] | Mapping[str, Channel]) -> Mapping[str, Ch
     if isinstance(channels, Mapping):
         return channels
     if any(map(callable, channels)):
-        raise ValueError("a channel of your own needs a label: use channels={'label': function}")
+        raise InputError("a channel of your own needs a label: use channels={'label': function}")
     return {name: name for name in channels}
 
 

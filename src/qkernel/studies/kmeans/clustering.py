@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from qkernel.checks import check_count
 from qkernel.datasets.tables import Table
+from qkernel.errors import InputError
 from qkernel.kmeans import QuantumKMeans
 from qkernel.kmeans.directions import Frame, angles_of
 from qkernel.reporting.folders import OutputFolders
@@ -56,7 +57,7 @@ def run(name: str, table: Table, settings: Settings, folders: OutputFolders) -> 
 
 def cluster(name: str, table: Table, settings: Settings) -> Findings:
     if (count := check_count("n_clusters", settings.model.n_clusters)) > MOST_CLUSTERS:
-        raise ValueError(
+        raise InputError(
             f"this study takes at most {MOST_CLUSTERS:,} clusters, got {count:,}; lower "
             "--clusters, or use QuantumKMeans itself"
         )

@@ -13,6 +13,7 @@ from sklearn.svm import SVC
 from qkernel.checks import check_count, check_number
 from qkernel.datasets.splits import Split
 from qkernel.engines.resources import require_matrices
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels.diagnostics import ShotNoiseWarning
@@ -121,7 +122,7 @@ def _shots(method: Mitigation | None, budget: int | None, n_train: int, n_test: 
         "pec": budget - budget % method.samples,
     }.get(name or "", budget)
     if not shots:
-        raise ValueError(f"{budget} shots are too few to share among the circuits of {name}")
+        raise InputError(f"{budget} shots are too few to share among the circuits of {name}")
     return shots
 
 

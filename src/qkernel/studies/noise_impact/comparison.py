@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qkernel.errors import InputError
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import read_manifest
 from qkernel.reporting.markdown import Rows, document, escape, markdown_table
@@ -30,7 +31,7 @@ def diff(root: Path, first: str, second: str) -> tuple[dict[str, Any], list[Path
         a, b = load_results(folders[first]), load_results(folders[second])
         modes = [mode for mode in a.modes if mode in b.modes]
         if not modes:
-            raise ValueError(f"{first} and {second} share no mode; run both with --mode all")
+            raise InputError(f"{first} and {second} share no mode; run both with --mode all")
         comparison = {
             "tags": [first, second],
             "changed_settings": _changed_settings(a, b, modes),

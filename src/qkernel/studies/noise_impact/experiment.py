@@ -17,6 +17,7 @@ from qkernel.checks import check_choice, check_number
 from qkernel.datasets.splits import Split
 from qkernel.devices.device import Device
 from qkernel.engines.resources import require_matrices
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels.base import QuantumKernel
@@ -143,7 +144,7 @@ def _checked_kernels(split: Split, settings: Settings) -> dict[str, QuantumKerne
     check_number("psd_epsilon", settings.psd_epsilon, low=0)
     require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
     if settings.mitigation and "noisy" not in settings.modes and settings.device is None:
-        raise ValueError("the ideal kernel has nothing to mitigate; use --mode all or --backend")
+        raise InputError("the ideal kernel has nothing to mitigate; use --mode all or --backend")
     modes = [check_choice("mode", mode, SIMULATED_MODES) for mode in settings.modes]
     return {mode: _kernel(mode, settings).fit(split.X_train) for mode in modes}
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from qkernel.errors import InputError
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
 from qkernel.reporting.store import intact_manifest
@@ -49,7 +50,7 @@ class Results:
 def load_results(folders: OutputFolders) -> Results:
     folder, manifest = folders.results, intact_manifest(folders)
     if manifest.study != STUDY:
-        raise ValueError(f"{folder} holds the study {manifest.study!r}, not results of qke run")
+        raise InputError(f"{folder} holds the study {manifest.study!r}, not results of qke run")
     models = [*(mode for mode in MODES if mode in manifest.parts), "rbf"]
     metrics = {model: read_json(folder / f"metrics_{model}.json") for model in models}
     with np.load(folder / "split.npz") as split:
