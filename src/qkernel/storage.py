@@ -22,6 +22,9 @@ from qkernel.errors import InputError
 Content = np.ndarray | dict[str, Any] | str | bytes
 """What a file holds: an array (.npy), a dict (JSON), text or bytes."""
 
+EARLIER = "earlier"
+"""The folder that keeps what a new result has replaced."""
+
 
 @contextmanager
 def staged(path: Path, content: Content) -> Iterator[Path]:
@@ -58,6 +61,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: Content) -> None:
+    """Write `path`, which holds either its old content or all of the new at any moment."""
     with staged(path, content) as temporary:
         temporary.replace(path)
 
@@ -83,7 +87,8 @@ def matrix_file(
     np.lib.format.write_array_header_1_0(
         header, {"descr": np.dtype(float).str, "fortran_order": False, "shape": shape}
     )
-    size, free = header.tell() + 8 * shape[0] * shape[1], shutil.disk_usage(path.parent).free
+    size = header.tell() + 8 * shape[0] * shape[1]
+    free = shutil.disk_usage(path.parent).free
     if size > free:
         raise InputError(
             f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free; "
@@ -131,7 +136,7 @@ def require_writable(folder: Path) -> None:
 def new_earlier_folder(parent: Path) -> Path:
     """Create an empty folder, named after the time, under `parent/earlier`."""
     stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
-    names = (parent / "earlier" / f"{stamp}-{number}" for number in count(1))
+    names = (parent / EARLIER / f"{stamp}-{number}" for number in count(1))
     folder = next(name for name in names if not name.exists())
     folder.mkdir(parents=True)
     return folder
@@ -149,6 +154,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def file_hash(path: Path) -> str:
+    """SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -166,6 +172,11 @@ def content_hash(*parts: object) -> str:
 
 
 def format_bytes(count: int) -> str:
+    """A size to three digits, in decimal units.
+
+    >>> format_bytes(2**30)
+    '1.07 GB'
+    """
     for power, unit in enumerate(["bytes", "kB", "MB", "GB", "TB", "PB"]):
         if count < 999.5 * 1000**power:
             return f"{count / 1000**power:.3g} {unit}"

@@ -60,7 +60,9 @@ def messages_on_stderr(command: ArgumentParser, *, quiet: bool) -> Iterator[None
     log.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("always", module="qkernel")
+            # Deprecations are left to the caller's filters: they are for qkernel's tests to catch.
+            for category in (UserWarning, RuntimeWarning):
+                warnings.filterwarnings("always", category=category, module="qkernel")
             warnings.showwarning = lambda message, *_: say(f"warning: {message}", command)
             yield
     finally:

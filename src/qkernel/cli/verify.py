@@ -12,10 +12,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Output:
+    from qkernel.reporting.folders import settle
     from qkernel.reporting.manifest import faults_of, listed_files
 
+    settle(arguments.folder)
     hashes = listed_files(arguments.folder)
-    faults, total = faults_of(hashes), len(hashes)
+    faults = faults_of(hashes)
+    total = len(hashes)
     damaged = {os.path.relpath(path, arguments.folder): fault for path, fault in faults.items()}
     lines = [f"{fault}: {name}" for name, fault in damaged.items()]
     lines.append(f"{total - len(damaged)} of {total} files match the manifest")

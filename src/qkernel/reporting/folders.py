@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from qkernel.errors import InputError
+from qkernel.reporting.undo import UNDO_LOG, keep_changes, undo_changes
 from qkernel.storage import remove_partial_files, require_writable
 
 _log = logging.getLogger(__name__)
@@ -19,6 +20,12 @@ _TAG = r"\w[\w.-]{0,49}(?<!\.)"
 
 @dataclass(frozen=True)
 class OutputFolders:
+    """The folders of one run: `results_TAG`, `plots_TAG` and `docs` under `root`.
+
+    >>> OutputFolders(tag="wine", study="compare").report.as_posix()
+    'results_wine/compare/report.md'
+    """
+
     root: Path = Path()
     tag: str | None = None
     study: str | None = None
@@ -62,13 +69,18 @@ class OutputFolders:
         """The folders that go with a result folder, unless it has been renamed."""
         results = results.resolve()
         for top, study in [(results, None), (results.parent, results.name)]:
-            if named := re.fullmatch(rf"results(?:_({_TAG}))?", top.name):
+            named = re.fullmatch(rf"results(?:_({_TAG}))?", top.name)
+            if named:
                 return cls(top.parent, named[1], study)
         return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Create the folders and have them alone. Another run on this tag waits its turn."""
+        """Create the folders and have them alone. Another run on this tag waits its turn.
+
+        All that is stored within the block is one change. If the block fails, the folders hold
+        what they held before. If the process is killed, the next one to lock them sees to that.
+        """
         for folder in (self.results, self.plots, self.report.parent):
             require_writable(folder)
         lock = FileLock(self.results / ".lock")
@@ -80,6 +92,23 @@ class OutputFolders:
         try:
             remove_partial_files(self.results)
             remove_partial_files(self.plots)
+            undo_changes(self)
             yield
+            keep_changes(self)
+        except BaseException:
+            undo_changes(self)
+            raise
         finally:
             lock.release()
+
+
+def settle(folder: Path) -> None:
+    """Before a result folder is read: wait for a run that is storing, or undo a killed one's work.
+
+    Studies' subfolders count too. A folder in which nothing is under way is not written to.
+    """
+    for results in [folder, *folder.glob("*/")]:
+        folders = OutputFolders.holding(results)
+        if folders and (results / UNDO_LOG).exists():
+            with folders.locked():
+                pass

@@ -30,6 +30,8 @@ def library_versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of `MANIFEST.json`. A study gives the first four fields, storing the rest."""
+
     study: str
     settings: dict[str, Any]
     """What all parts share."""
@@ -53,11 +55,13 @@ class Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """The folder's manifest. One that is missing, damaged or too new raises `InputError`."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} has no {MANIFEST}; check the folder and tag, or use qke run")
     values = read_json(path)
-    if (found := values.pop("format_version", None)) != FORMAT_VERSION:
+    found = values.pop("format_version", None)
+    if found != FORMAT_VERSION:
         raise InputError(
             f"{path} has format_version {found!r}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it, or use another `output_tag`"
@@ -85,6 +89,7 @@ def damaged_files(folder: Path, manifest: Manifest) -> dict[str, str]:
 
 
 def faults_of(hashes: Mapping[Path, str]) -> dict[Path, str]:
+    """The files that are "missing", or "changed" from their expected SHA-256."""
     return {
         path: "changed" if path.is_file() else "missing"
         for path, expected in hashes.items()
@@ -99,9 +104,12 @@ def listed_files(folder: Path) -> dict[Path, str]:
     which was copied alone still passes.
     """
     studies = [path.parent for path in sorted(folder.glob(f"*/{MANIFEST}"))]
+    if (folder / MANIFEST).exists() or not studies:
+        studies.insert(0, folder)
     hashes: dict[Path, str] = {}
-    for results in [folder, *studies] if (folder / MANIFEST).exists() or not studies else studies:
-        manifest, folders = read_manifest(results), OutputFolders.holding(results)
+    for results in studies:
+        manifest = read_manifest(results)
+        folders = OutputFolders.holding(results)
         hashes |= {results / name: sha for name, sha in manifest.files.items()}
         if folders and folders.plots.is_dir():
             hashes |= {folders.plots / name: sha for name, sha in manifest.plots.items()}

@@ -1,10 +1,8 @@
-"""Add results to a folder without losing or mixing any. Callers hold the folder's lock.
+"""Add results to a folder without losing or mixing any.
 
-Every new file is on disk before the first old one is touched, and the manifest comes last.
+Callers are within `OutputFolders.locked`, which keeps all that they store or none of it.
 """
 
-import shutil
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -20,7 +18,8 @@ from qkernel.reporting.manifest import (
     hash_if_present,
     read_manifest,
 )
-from qkernel.storage import Content, file_hash, new_earlier_folder, staged, write_atomically
+from qkernel.reporting.undo import change_files
+from qkernel.storage import Content, file_hash, new_earlier_folder, staged
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Part:
 
 
 def existing_manifest(folders: OutputFolders) -> Manifest | None:
+    """The manifest of an earlier run in these folders, if there was one."""
     return read_manifest(folders.results) if (folders.results / MANIFEST).exists() else None
 
 
@@ -47,25 +47,29 @@ def intact_manifest(folders: OutputFolders) -> Manifest:
 
 def store_parts(folders: OutputFolders, experiment: Manifest, parts: Mapping[str, Part]) -> None:
     """Add `parts`. Old ones that differ from them, or no longer belong, move to `earlier/`."""
-    folder, old = folders.results, existing_manifest(folders) or experiment
+    folder = folders.results
+    old = existing_manifest(folders) or experiment
     with ExitStack() as stack:
         incoming = {
-            name: stack.enter_context(staged(folder / name, content))
+            folder / name: stack.enter_context(staged(folder / name, content))
             for part in parts.values()
             for name, content in part.files.items()
         }
-        hashes = {name: file_hash(path) for name, path in incoming.items()}
+        hashes = {path.name: file_hash(temporary) for path, temporary in incoming.items()}
         damaged = damaged_files(folder, old)
 
         def still_holds(part: str) -> bool:
             stored = {name: old.files[name] for name in _files_of(old, [part])}
-            fresh = {name: hashes[name] for name in parts[part].files} if part in parts else stored
-            return (
-                old.same_experiment(experiment) and fresh == stored and not stored.keys() & damaged
-            )
+            if not old.same_experiment(experiment) or stored.keys() & damaged:
+                return False
+            if part not in parts:
+                return True
+            return stored == {name: hashes[name] for name in parts[part].files}
 
         retired = [part for part in old.parts if not still_holds(part)]
-        kept = _only(old, [part for part in old.parts if part not in retired]) if retired else old
+        kept = old
+        if retired:
+            kept = _only(old, [part for part in old.parts if part not in retired])
         records = kept.parts | {
             name: {
                 "settings": part.settings,
@@ -83,21 +87,16 @@ def store_parts(folders: OutputFolders, experiment: Manifest, parts: Mapping[str
             plots=kept.plots,
             report=kept.report,
         )
-        new_manifest = stack.enter_context(staged(folder / MANIFEST, manifest.to_dict()))
 
         outgoing = [
-            folder / name
-            for name in incoming
-            if name not in kept.files and hash_if_present(folder / name) != hashes[name]
+            path
+            for path in incoming
+            if path.name not in kept.files and hash_if_present(path) != hashes[path.name]
         ]
-        if retired:  # what was derived from a result goes with it
-            outgoing += [folder / name for name in _files_of(old, retired)] + [
-                *_derived(folders, old)
-            ]
-        _set_aside(folders, outgoing, _only(old, retired) if retired else None)
-        for name, path in incoming.items():
-            path.replace(folder / name)
-        new_manifest.replace(folder / MANIFEST)
+        if retired:
+            outgoing += [folder / name for name in _files_of(old, retired)]
+            outgoing += _derived(folders, old)  # what was derived from a result goes with it
+        _exchange(folders, incoming, manifest, outgoing, _only(old, retired))
 
 
 def store_derived(
@@ -111,28 +110,23 @@ def store_derived(
         folders.report: report,
     }
     with ExitStack() as stack:
-        incoming = {path: stack.enter_context(staged(path, c)) for path, c in contents.items()}
+        incoming = {
+            path: stack.enter_context(staged(path, content)) for path, content in contents.items()
+        }
         hashes = {path: file_hash(temporary) for path, temporary in incoming.items()}
+        derived_files = {name: hashes[folders.results / name] for name in files}
         manifest = replace(
             old,
-            files=_only(old, old.parts).files | {n: hashes[folders.results / n] for n in files},
+            files=_only(old, old.parts).files | derived_files,
             plots={name: hashes[folders.plots / name] for name in plots},
             report=hashes[folders.report],
         )
-        new_manifest = stack.enter_context(staged(folders.results / MANIFEST, manifest.to_dict()))
         ours = _derived(folders, old)
-        _set_aside(
-            folders,
-            [
-                path
-                for path in [*ours, *incoming]
-                if path not in incoming
-                or hash_if_present(path) not in (ours.get(path), hashes[path])
-            ],
-        )
-        for path, temporary in incoming.items():
-            temporary.replace(path)
-        new_manifest.replace(folders.results / MANIFEST)
+        obsolete = [path for path in ours if path not in incoming]
+        edited = [
+            path for path in incoming if hash_if_present(path) not in (ours.get(path), hashes[path])
+        ]
+        _exchange(folders, incoming, manifest, obsolete + edited)
 
 
 def _files_of(manifest: Manifest, parts: Iterable[str]) -> list[str]:
@@ -160,13 +154,28 @@ def _derived(folders: OutputFolders, manifest: Manifest) -> dict[Path, str]:
     }
 
 
-def _set_aside(folders: OutputFolders, paths: list[Path], manifest: Manifest | None = None) -> None:
-    present = [path for path in dict.fromkeys(paths) if path.exists()]
-    if not present:
-        return
-    earlier = new_earlier_folder(folders.results)
-    if manifest:
-        write_atomically(earlier / MANIFEST, manifest.to_dict())
-    for path in present:
-        shutil.move(path, earlier / path.name)
-    warnings.warn(f"moved {len(present)} earlier file(s) to {earlier}", stacklevel=2)
+def _exchange(
+    folders: OutputFolders,
+    incoming: Mapping[Path, Path],
+    manifest: Manifest,
+    outgoing: Iterable[Path],
+    retired: Manifest | None = None,
+) -> None:
+    """Set the `outgoing` files aside, and put the staged ones and their manifest in place.
+
+    The manifest of the `retired` parts goes with their files.
+    """
+    manifests = {folders.results / MANIFEST: manifest}
+    set_aside = {}
+    present = [path for path in outgoing if path.exists()]
+    if present:
+        earlier = new_earlier_folder(folders.results)
+        set_aside = {path: earlier / path.name for path in present}
+        if retired and retired.parts:
+            manifests[earlier / MANIFEST] = retired
+    with ExitStack() as stack:
+        staged_manifests = {
+            path: stack.enter_context(staged(path, content.to_dict()))
+            for path, content in manifests.items()
+        }
+        change_files(folders, set_aside=set_aside, staged={**incoming, **staged_manifests})

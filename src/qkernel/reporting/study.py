@@ -22,6 +22,8 @@ class Plot:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    """All that a study stores. `files` and `plots` are keyed by their file names."""
+
     summary: dict[str, Any]
     """Plain data without NaN. It is stored as summary.json, and `--json` prints it."""
     report: Sequence[str]
@@ -33,7 +35,10 @@ class Findings:
 
 @contextmanager
 def reserved(folders: OutputFolders) -> Iterator[None]:
-    """Hold a study's folders while it works. Unusable ones stop it before the work."""
+    """Hold a study's folders while it works. Unusable ones stop it before the work.
+
+    If the block fails at any point, the folders hold the earlier run as it was.
+    """
     existing_manifest(folders)
     with folders.locked():
         yield
