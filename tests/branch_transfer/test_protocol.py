@@ -11,10 +11,13 @@ from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error, pauli_error
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from scipy.stats import norm
+from statsmodels.stats.proportion import proportion_confint
 
-from qkernel import Device, NoiseProfile
+from qkernel import Device, InputError, NoiseProfile
 from qkernel.branch_transfer import (
     Collapse,
+    Counts,
     Protocol,
     Simulation,
     detectable_gamma,
@@ -24,7 +27,6 @@ from qkernel.branch_transfer import (
     simulate,
     witnesses,
 )
-from qkernel.branch_transfer.counts import Counts
 from qkernel.branch_transfer.protocol import STAGES, basis_angles
 from qkernel.feature_maps.base import active_qubits, readout_layout
 from qkernel.noise.resolve import resolve_noise
@@ -142,6 +144,33 @@ def test_standard_errors_are_the_spread_of_repeated_runs(corrected):
         assert spread == pytest.approx(np.mean([run[name].stderr for run in runs]), rel=0.12)
 
 
+@pytest.mark.parametrize("shots", [100, 2000])
+@pytest.mark.parametrize(
+    ("options", "misread"),
+    [({}, 0.0003), ({}, 0.003), ({"phase": 0.7}, 0.03), ({"erase": False}, 0)],
+)
+def test_intervals_cover_where_counts_are_few_or_none(options, misread, shots):
+    gates = {"one_qubit_error": 0, "two_qubit_error": 0, "t1_us": 1e9, "t2_us": 1e9}
+    noise = replace(NoiseProfile.brisbane(), readout_error=misread, **gates)
+    simulation = simulate(Protocol(**options), noise)
+    runs = [witnesses(simulation.sampled(shots=shots, seed=seed)) for seed in range(400)]
+    for name, true in witnesses(simulation.expected()).items():
+        assert min(run[name].stderr for run in runs) > 0
+        covered = [abs(run[name].value - true.value) < 1.96 * run[name].stderr for run in runs]
+        assert np.mean(covered) > 0.91, name
+
+
+def test_shots_that_all_agree_have_the_error_of_agresti_and_coull():
+    found = witnesses(simulate(Protocol()).sampled(shots=50, seed=0))["W_X"]
+    _, high = proportion_confint(0, 50, method="agresti_coull", alpha=2 * norm.sf(2))
+    assert (found.value, found.stderr) == (1, pytest.approx(high - 2 / 54))
+
+
+def test_noise_alone_is_given_no_phase():
+    control = simulate(Protocol(erase=False))
+    assert sum("phase" in witnesses(control.sampled(seed=seed)) for seed in range(100)) < 6
+
+
 def test_published_counts():
     found = witnesses(read_counts(PUBLISHED).tallies)
     assert {name: (round(e.value, 4), round(e.stderr, 4)) for name, e in found.items()} == {
@@ -182,10 +211,12 @@ def test_the_bound_is_wilsons_and_covers_the_truth():
         (lambda: Collapse(qubits=("F", "F")), "once"),
         (lambda: simulate(Protocol(), collapse=Collapse(qubits=("F2",))), "Q, R, F, M, P"),
         (lambda: simulate(Protocol()).expected(gamma=0.1), "collapse"),
+        (lambda: simulate(Protocol()).expected(shots=-5), "shots must be"),
+        (lambda: simulate(Protocol()).sampled(seed=-1), "seed must be"),
         (lambda: simulate(Protocol()).expected(["z"]), "rp_z"),
         (lambda: witnesses(read_counts(PUBLISHED).tallies, corrected=True), "calibration"),
     ],
 )
 def test_mistakes_are_named(make, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         make()

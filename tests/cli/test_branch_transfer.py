@@ -15,7 +15,8 @@ BUNDLE = Path("results/branch-transfer")
 def test_the_default_is_ideal_and_its_bundle_verifies(qke):
     summary = qke("branch-transfer --json").json
     assert [summary[name]["value"] for name in ("V", "W_X", "W_Y")] == [1, 1, -1]
-    assert summary["C_magnitude"] == {"value": pytest.approx(2**0.5), "stderr": 0}
+    assert summary["C_magnitude"]["value"] == pytest.approx(2**0.5)
+    assert summary["W_X"]["stderr"] == pytest.approx(8**0.5 / 20_000, rel=1e-3)
     circuit = qasm3.loads((BUNDLE / "circuit_y.qasm").read_text())
     assert (StatevectorSampler().run([circuit]).result()[0].data.meas.bitcount() % 2 == 1).all()
 

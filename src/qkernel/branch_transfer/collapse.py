@@ -24,6 +24,7 @@ class _Model:
 
 
 def _shrinking(axes: str, *, towards_zero: bool = False) -> np.ndarray:
+    """Pauli transfer matrices A and B, where A + cB shrinks these axes by c."""
     moving = np.diag([float(axis in axes) for axis in "IXYZ"])
     moving[3, 0] = -float(towards_zero)
     return np.array([np.eye(4) - moving, moving])
@@ -48,6 +49,16 @@ class Collapse:
 
     With chance γ, `"dephase"` flips the phase, `"amplitude-damping"` turns |1⟩ into |0⟩, and
     `"depolarize"` replaces the qubit by a random one.
+
+    Args:
+        model: One of those three. They shrink a qubit's X and Y by 1 − 2γ, √(1 − γ) and 1 − γ.
+        qubits: Their names, from `Protocol.qubits`.
+        stage: prep, corr, rec, msg, copy, erase or swap.
+
+    >>> from qkernel.branch_transfer import simulate, witnesses
+    >>> simulation = simulate(Protocol(), collapse=Collapse("dephase", ("F", "P")))
+    >>> round(witnesses(simulation.expected(gamma=0.1))["W_X"].value, 6)  # (1 − 2γ)²
+    0.64
     """
 
     model: str = "dephase"
@@ -69,17 +80,23 @@ class Collapse:
         return MODELS[self.model].strongest
 
     def angle(self, gamma: float) -> float:
+        """The channel's parameter at strength `gamma`: its cosine is the factor on X and Y."""
         return math.acos(MODELS[self.model].shrink(check_number("gamma", gamma, 0, 1)))
 
     def places(self, protocol: Protocol) -> list[int]:
+        """The indices of the collapsing qubits in the circuit of `protocol`."""
         known = protocol.qubits
         return [known.index(check_choice("a collapsing qubit", q, known)) for q in self.qubits]
 
     def inserted(
         self, circuit: QuantumCircuit, protocol: Protocol, angle: Parameter
     ) -> QuantumCircuit:
-        """The circuit, transpiled or not, with the channels in it."""
-        channel, result = Channel(MODELS[self.model].factors, angle), circuit.copy_empty_like()
+        """A copy of `circuit`, which is `protocol` transpiled or not, with the channels in it.
+
+        Their strength is left open as the parameter `angle`.
+        """
+        channel = Channel(MODELS[self.model].factors, angle)
+        result = circuit.copy_empty_like()
         for item in circuit.data:
             result.append(item)
             if item.label == self.stage:  # a barrier's qubits show where routing has put ours

@@ -18,19 +18,29 @@ _MOST_SHOTS = 10**12
 
 @dataclass(frozen=True)
 class Tally:
-    """The outcomes in one basis."""
+    """The outcomes in one basis.
+
+    Attributes:
+        qubits: The names of those that were read, lowest bit first.
+        frequencies: The share of each outcome, of shape (2 ** qubits,).
+        shots: Sets the standard errors, which are 0 without it.
+        misread: Each qubit's calibrated chances of reading 0 as 1, and 1 as 0, (qubits, 2).
+        job_id: The job that measured it.
+        is_exact: Whether the frequencies are probabilities, and not shares of shots.
+
+    >>> Tally(("R", "P"), np.array([0, 0.25, 0.75, 0]), shots=8).to_dict()["counts"]
+    {'01': 2, '10': 6}
+    """
 
     qubits: tuple[str, ...]
-    """Lowest bit first."""
     frequencies: np.ndarray
-    """By outcome."""
     shots: int | None = None
-    """Sets the standard errors, which are 0 without it."""
     misread: np.ndarray | None = None
-    """Each qubit's calibrated chances of reading 0 as 1, and 1 as 0."""
     job_id: str | None = None
+    is_exact: bool = False
 
     def to_dict(self) -> dict[str, Any]:
+        """Its entry in a counts file, where the lowest bit stands on the right."""
         assert self.shots is not None
         counts = np.rint(self.frequencies * self.shots).astype(int).tolist()
         return {
@@ -47,18 +57,32 @@ Tallies = dict[str, Tally]
 
 @dataclass(frozen=True)
 class Counts:
+    """The result of one run of the protocol, as a counts file holds it.
+
+    Attributes:
+        protocol: What was run.
+        tallies: A `Tally` for each basis.
+        source: Where they come from, in words.
+
+    >>> from qkernel.branch_transfer import simulate
+    >>> counts = Counts(Protocol(), simulate(Protocol()).sampled(), "simulated")
+    >>> list(counts.of(["x"]).to_dict())
+    ['format_version', 'source', 'protocol', 'x']
+    """
+
     protocol: Protocol
     tallies: Tallies
-    source: str
-    """Where they come from, in words."""
+    source: str = "not given"
 
     def of(self, bases: Sequence[str]) -> "Counts":
-        """Those of these bases alone."""
-        if not (tallies := {b: tally for b, tally in self.tallies.items() if b in bases}):
+        """The counts of these `bases` alone, of which there must be at least one."""
+        tallies = {basis: tally for basis, tally in self.tallies.items() if basis in bases}
+        if not tallies:
             raise InputError(f"the counts are in {list(self.tallies)}, not in any of {list(bases)}")
         return replace(self, tallies=tallies)
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of a counts file, as plain data for `json.dump`."""
         return {
             "format_version": FORMAT_VERSION,
             "source": self.source,
@@ -68,19 +92,36 @@ class Counts:
 
 
 def read_counts(path: str | Path, protocol: Protocol | None = None) -> Counts:
-    """Read stored counts. `protocol` describes a file that does not name its own."""
+    """Read a counts file.
+
+    Args:
+        path: A JSON file with `counts` and `bits_left_to_right` under the name of each basis.
+        protocol: Describes a file that does not name its own; `Protocol()` if unset.
+
+    Returns:
+        Its `protocol`, its `tallies` by basis, and its `source`.
+
+    >>> import json, tempfile
+    >>> content = {"rp_z": {"bits_left_to_right": "PR", "counts": {"10": 30, "01": 10}}}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "counts.json")
+    ...     _ = path.write_text(json.dumps(content))
+    ...     read_counts(path).tallies["rp_z"].frequencies.tolist()
+    [0.0, 0.25, 0.75, 0.0]
+    """
     content = read_json(Path(path))
     try:
         return _counts(content, protocol)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def _counts(content: dict[str, Any], given: Protocol | None) -> Counts:
-    if (version := content.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    version = content.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
         raise InputError(f"format_version is {version!r}, but this qkernel reads {FORMAT_VERSION}")
     try:
-        protocol = Protocol(**content["protocol"]) if "protocol" in content else given or Protocol()
+        protocol = Protocol(**content.get("protocol", asdict(given or Protocol())))
     except TypeError:
         raise InputError(f"'protocol' may hold only {', '.join(asdict(Protocol()))}") from None
     if given not in (None, protocol):
@@ -92,7 +133,7 @@ def _counts(content: dict[str, Any], given: Protocol | None) -> Counts:
     for basis in (basis for basis in BASES if basis in content):
         try:
             tallies[basis] = _tally(content[basis], basis, protocol)
-        except ValueError as error:
+        except InputError as error:
             raise InputError(f"in {basis!r}, {error}") from error
     if not tallies:
         raise InputError(f"there are no counts under any of {', '.join(BASES)}")
@@ -116,7 +157,8 @@ def _tally(entry: Any, basis: str, protocol: Protocol) -> Tally:
             raise InputError(f"each outcome must have {len(qubits)} bits, got {outcome!r}")
         whole = int(count) if isinstance(count, float) and count.is_integer() else count
         counts[int(bits, 2)] += check_count(f"the count of {outcome}", whole, 0, _MOST_SHOTS)
-    if not (shots := int(counts.sum())):
+    shots = int(counts.sum())
+    if not shots:
         raise InputError("there are no shots")
     job_id = entry.get("job_id") and str(entry["job_id"])
     return Tally(qubits, counts / shots, shots, _misread(entry.get("misread"), len(qubits)), job_id)

@@ -34,6 +34,15 @@ class Protocol:
         phase: Put on Q's |1⟩ at preparation, in radians.
         friend_qubits: The bits of the friend's label: F, then F2, F3 and so on.
         distance: In how many of them the two branches differ; all if unset.
+
+    The qubits are Q, which branches, R, which records the branch, the friend F, the memory M
+    and P, which holds the message.
+
+    >>> protocol = Protocol(friend_qubits=3, distance=2)
+    >>> protocol.qubits
+    ('Q', 'R', 'F', 'M', 'P', 'F2', 'F3')
+    >>> protocol.witness_qubits
+    ('Q', 'R', 'F', 'F2', 'P')
     """
 
     mu: int = 1
@@ -52,6 +61,7 @@ class Protocol:
 
     @property
     def qubits(self) -> tuple[str, ...]:
+        """The names of all qubits, in the circuit's order."""
         return ("Q", "R", "F", "M", "P", *(f"F{i}" for i in range(2, self.friend_qubits + 1)))
 
     @property
@@ -65,7 +75,11 @@ class Protocol:
         return ("Q", "R", *self.differing, "P")
 
     def stages(self) -> dict[str, list[tuple[str, ...]]]:
-        """Each stage's gates, as a name followed by qubits."""
+        """Each stage's gates, as a name followed by qubits.
+
+        >>> Protocol().stages()["copy"]
+        [('cx', 'M', 'P')]
+        """
         return {
             "prep": [("h", "Q"), *([("p", "Q")] if self.phase else [])],
             "corr": [("cx", "Q", "F"), *(("cx", "F", bit) for bit in self.differing[1:])],
@@ -80,6 +94,13 @@ class Protocol:
         """One circuit for all bases, so that they share a layout; see `basis_angles`.
 
         A barrier, labelled with its name, ends each stage, so that no compiler merges them.
+
+        Returns:
+            The measured circuit. Its three parameters turn the qubits into a basis.
+
+        >>> circuit = Protocol().circuit()
+        >>> circuit.num_qubits, circuit.num_clbits, circuit.num_parameters
+        (5, 4, 3)
         """
         read = ClassicalRegister(len(self.witness_qubits), "meas")
         circuit = QuantumCircuit(QuantumRegister(len(self.qubits), "q"), read)

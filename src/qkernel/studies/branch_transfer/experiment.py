@@ -1,11 +1,12 @@
 """Get counts for the protocol, set them against exact simulations, and store it all."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from qiskit import QuantumCircuit, qasm3
 
-from qkernel.branch_transfer import Collapse, Protocol, Simulation, gamma_bound, witnesses
+from qkernel.branch_transfer import Collapse, Protocol, Simulation, gamma_bound
 from qkernel.branch_transfer.counts import Counts, Tallies
 from qkernel.branch_transfer.execution import DEFAULT_SHOTS, request, tallies_of
 from qkernel.branch_transfer.protocol import BASES, basis_angles
@@ -71,64 +72,55 @@ class Settings:
 
 def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     """Store the bundle, and return its summary."""
-    protocol, bases, shots = settings.protocol, settings.bases, settings.shots
+    from qkernel.studies.branch_transfer.plots import draw_plots  # a dry run needs no matplotlib
+
     # Whatever cannot be simulated is refused here, before a device is paid.
-    settings.collapse.places(protocol)
+    settings.collapse.places(settings.protocol)
     if settings.device:
         settings.device.connect()
     source = _noise_source(settings)
-    ideal, model = Simulation.of(protocol).expected(bases), Simulation.of(protocol, source)
+    ideal = Simulation.of(settings.protocol).expected(settings.bases)
+    model = Simulation.of(settings.protocol, source)
     if settings.noise is not None and source:
         require_noise([model.circuit], readout_layout(model.circuit), source)
     scaling_noise = source or _noise_source(replace(settings, noise="brisbane"))
-    scaling = sweeps.scaling(settings.scaled_protocols, scaling_noise, bases)
-    if settings.device and shots:
-        settings.device.cost(_requests(settings), shots).require_within_budget()
+    scaling = sweeps.scaling(settings.scaled_protocols, scaling_noise, settings.bases)
+    if settings.device and settings.shots:
+        settings.device.cost(_requests(settings), settings.shots).require_within_budget()
 
     with reserved(folders):
-        measurements = _measure(settings)
-        circuit = measurements[0].origins[0].circuit if measurements else model.circuit
+        measurements = []
+        circuit = model.circuit
+        if settings.device:
+            shots = settings.shots or 0
+            measurements = settings.device.measure(_requests(settings), shots, settings.seed)
+            circuit = measurements[0].origins[0].circuit
         if measurements and settings.noise is None:  # a resumed job may have another layout
-            model = Simulation.of(protocol, source, circuit=circuit)
+            model = Simulation.of(settings.protocol, source, circuit=circuit)
         kind, counts = _counts(settings, model, measurements)
-        tallies = counts.tallies
-        bound = gamma_bound(counts, settings.collapse)
-        summary: dict[str, Any] = {
-            **dict.fromkeys(NAMES),
-            **as_data(witnesses(tallies)),
-            "kind": kind,
-            "source": counts.source,
-            "protocol": asdict(protocol),
-            "shots": {basis: tally.shots for basis, tally in tallies.items()},
-            "job_ids": list(dict.fromkeys(t.job_id for t in tallies.values() if t.job_id)),
-            "readout_corrected": _corrected(tallies),
-            "ideal": as_data(witnesses(ideal)),
-            "noisy": source and as_data(witnesses(model.expected(bases))),
-            "noise": source and source.description,
-            "circuit": None if settings.counts else sweeps.circuit_size(circuit),
-            "collapse": {"channel": str(settings.collapse), "bound": bound and asdict(bound)},
-        }
-        files = _circuit_files(protocol.circuit(), "circuit", bases)
-        if source:
-            files |= _circuit_files(circuit, "transpiled", bases)
-            files["noise.json"] = _noise_record(model.circuit, source)
-        if shots:
-            files["counts.json"] = counts.to_dict()
+        summary = _summary(settings, kind, counts, ideal, model, circuit)
+        files = _files(settings, counts, model, circuit)
         if measurements:
             files["device.json"] = measurements[0].describe()
-        if settings.gamma_sweep:
-            summary["collapse"] |= sweeps.collapse(model, settings.collapse, bases, shots)
         for scaled, measurement in zip(settings.scaled_protocols, measurements[1:], strict=False):
-            more = Counts(scaled, tallies_of(measurement, scaled, bases), _describe(measurement))
+            more = _measured_counts(measurement, scaled, settings.bases)
             scaling.append(sweeps.measured_scaling(more, measurement.origins[0].circuit))
             files[f"counts_distance_{scaled.friend_qubits}.json"] = more.to_dict()
         if scaling_noise and scaling:
-            summary["scaling"] = {
-                "noise": describe_noise(scaling_noise.description),
-                "rows": scaling,
-            }
-        job_ids = [o.job_id for m in measurements for o in m.origins] or summary["job_ids"]
-        _store(settings, folders, summary, files, job_ids, tallies, ideal)
+            described = describe_noise(scaling_noise.description)
+            summary["scaling"] = {"noise": described, "rows": scaling}
+        job_ids = [origin.job_id for one in measurements for origin in one.origins]
+        findings = Findings(
+            summary=summary,
+            report=write_report(summary),
+            files=files | sweeps.tables(summary),
+            plots=draw_plots(summary, settings.protocol, counts.tallies, ideal),
+            job_ids=list(dict.fromkeys(job_ids or summary["job_ids"])),
+        )
+        shared = {name: summary[name] for name in ("protocol", "shots", "kind", "noise")}
+        shared["optimization_level"] = settings.optimization_level
+        data_hash = content_hash(*(tally.frequencies for tally in counts.tallies.values()))
+        store_findings(folders, Manifest(STUDY, shared, settings.seed, data_hash), findings)
     return summary
 
 
@@ -137,7 +129,7 @@ def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any]]:
     if settings.device is None or settings.shots is None:
         raise InputError("a dry run needs a device and a number of shots")
     model = Simulation.of(settings.protocol, settings.device.noise_source())
-    predicted = witnesses(model.expected(settings.bases, shots=settings.shots))
+    predicted = model.expected(settings.bases, shots=settings.shots)
     return settings.device.cost(_requests(settings), settings.shots), as_data(predicted)
 
 
@@ -153,77 +145,81 @@ def _requests(settings: Settings) -> list[Request]:
     return [request(p, settings.bases) for p in [settings.protocol, *settings.scaled_protocols]]
 
 
-def _measure(settings: Settings) -> list[Measurement]:
-    if settings.device is None:
-        return []
-    return settings.device.measure(_requests(settings), settings.shots or 0, settings.seed)
-
-
-def _describe(measurement: Measurement) -> str:
-    return describe_run(measurement.describe())
+def _measured_counts(measurement: Measurement, protocol: Protocol, bases: Sequence[str]) -> Counts:
+    tallies = tallies_of(measurement, protocol, bases)
+    return Counts(protocol, tallies, describe_run(measurement.describe()))
 
 
 def _counts(
     settings: Settings, model: Simulation, measurements: list[Measurement]
 ) -> tuple[str, Counts]:
     """What kind of result this is, and the result."""
-    protocol, bases, shots = settings.protocol, settings.bases, settings.shots
     if settings.counts:
         return "stored", settings.counts
     if measurements:
-        main = measurements[0]
-        kind = "hardware" if main.is_hardware else "device"
-        return kind, Counts(protocol, tallies_of(main, protocol, bases), _describe(main))
-    tallies = (
-        model.sampled(bases, shots=shots, seed=settings.seed) if shots else model.expected(bases)
-    )
+        kind = "hardware" if measurements[0].is_hardware else "device"
+        return kind, _measured_counts(measurements[0], settings.protocol, settings.bases)
+    if settings.shots:
+        tallies = model.sampled(settings.bases, shots=settings.shots, seed=settings.seed)
+    else:
+        tallies = model.expected(settings.bases)
     noise = f"with {describe_noise(model.source.description)}" if model.source else "without noise"
-    return "simulated", Counts(protocol, tallies, f"Simulated {noise}")
+    return "simulated", Counts(settings.protocol, tallies, f"Simulated {noise}")
 
 
-def _corrected(tallies: Tallies) -> dict[str, Any] | None:
-    return as_data(witnesses(tallies, corrected=True)) if is_correctable(tallies) else None
-
-
-def _circuit_files(
-    circuit: QuantumCircuit, stem: str, bases: tuple[str, ...]
-) -> dict[str, Content]:
+def _summary(
+    settings: Settings,
+    kind: str,
+    counts: Counts,
+    ideal: Tallies,
+    model: Simulation,
+    circuit: QuantumCircuit,
+) -> dict[str, Any]:
+    tallies = counts.tallies
+    bound = gamma_bound(counts, settings.collapse)
+    collapse: dict[str, Any] = {"channel": str(settings.collapse), "bound": bound and asdict(bound)}
+    if settings.gamma_sweep:
+        collapse |= sweeps.collapse(model, settings.collapse, settings.bases, settings.shots)
+    corrected = as_data(tallies, corrected=True) if is_correctable(tallies) else None
     return {
-        f"{stem}_{basis}.qasm": qasm3.dumps(circuit.assign_parameters(angles))
-        for basis, angles in zip(bases, basis_angles(bases), strict=True)
+        **dict.fromkeys(NAMES),
+        **as_data(tallies),
+        "kind": kind,
+        "source": counts.source,
+        "protocol": asdict(settings.protocol),
+        "shots": {basis: tally.shots for basis, tally in tallies.items()},
+        "job_ids": list(dict.fromkeys(t.job_id for t in tallies.values() if t.job_id)),
+        "readout_corrected": corrected,
+        "ideal": as_data(ideal),
+        "noisy": model.source and as_data(model.expected(settings.bases)),
+        "noise": model.source and model.source.description,
+        "circuit": None if settings.counts else sweeps.circuit_size(circuit),
+        "collapse": collapse,
     }
+
+
+def _files(
+    settings: Settings, counts: Counts, model: Simulation, transpiled: QuantumCircuit
+) -> dict[str, Content]:
+    circuits = {"circuit": settings.protocol.circuit()}
+    files: dict[str, Content] = {}
+    if model.source:
+        circuits["transpiled"] = transpiled
+        files["noise.json"] = _noise_record(model.circuit, model.source)
+    for stem, circuit in circuits.items():
+        for basis, angles in zip(settings.bases, basis_angles(settings.bases), strict=True):
+            files[f"{stem}_{basis}.qasm"] = qasm3.dumps(circuit.assign_parameters(angles))
+    if settings.shots:
+        files["counts.json"] = counts.to_dict()
+    return files
 
 
 def _noise_record(circuit: QuantumCircuit, source: NoiseSource) -> dict[str, Any]:
     layout = readout_layout(circuit)
-    gates = [
-        {"name": name, "qubits": qubits, "error": average_infidelity(noise)}
-        for name, qubits in sorted(set(placed_instructions(circuit)))
-        if name != "measure" and (noise := source.gate_noise(name, qubits)) is not None
-    ]
+    gates = []
+    for name, qubits in sorted(set(placed_instructions(circuit))):
+        noise = None if name == "measure" else source.gate_noise(name, qubits)
+        if noise is not None:
+            gates.append({"name": name, "qubits": qubits, "error": average_infidelity(noise)})
     misread = source.misread(layout).tolist()
     return source.description | {"layout": layout, "misread": misread, "gates": gates}
-
-
-def _store(
-    settings: Settings,
-    folders: OutputFolders,
-    summary: dict[str, Any],
-    files: dict[str, Content],
-    job_ids: list[str],
-    tallies: Tallies,
-    ideal: Tallies,
-) -> None:
-    from qkernel.studies.branch_transfer.plots import draw_plots  # a dry run needs no matplotlib
-
-    findings = Findings(
-        summary=summary,
-        report=write_report(summary),
-        files=files | sweeps.tables(summary),
-        plots=draw_plots(summary, settings.protocol, tallies, ideal),
-        job_ids=list(dict.fromkeys(job_ids)),
-    )
-    shared = {name: summary[name] for name in ("protocol", "shots", "kind", "noise")}
-    shared["optimization_level"] = settings.optimization_level
-    data_hash = content_hash(*(tally.frequencies for tally in tallies.values()))
-    store_findings(folders, Manifest(STUDY, shared, settings.seed, data_hash), findings)

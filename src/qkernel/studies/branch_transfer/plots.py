@@ -1,5 +1,6 @@
 """The study's figures."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -21,32 +22,28 @@ def draw_plots(
     summary: Summary, protocol: Protocol, tallies: Tallies, ideal: Tallies
 ) -> dict[str, Plot]:
     width = 3 + 0.7 * sum(max(1, len(gates)) for gates in protocol.stages().values())
-    panels = (5 * min(2, len(tallies)), 3.2 * -(-len(tallies) // 2))
-    figures = {
-        "circuit": (
-            "The circuit and its stages",
-            partial(_circuit, protocol),
-            (width, 1 + 0.5 * len(protocol.qubits)),
-        ),
-        "outcomes": ("Outcomes in each basis", partial(_outcomes, tallies, ideal), panels),
-        "witnesses": ("Values with standard errors", partial(_bars, summary), (8, 4.2)),
+    height = 1 + 0.5 * len(protocol.qubits)
+    panels = (5 * min(2, len(tallies)), 3.2 * math.ceil(len(tallies) / 2))
+    circuit = render_png(partial(_circuit, protocol), (width, height))
+    outcomes = render_png(partial(_outcomes, tallies, ideal), panels)
+    bars = render_png(partial(_bars, summary), (8, 4.2))
+    plots = {
+        "circuit.png": Plot("The circuit and its stages", circuit),
+        "outcomes.png": Plot("Outcomes in each basis", outcomes),
+        "witnesses.png": Plot("Values with standard errors", bars),
     }
-    if "sweep" in (collapse := summary["collapse"]):
-        figures["collapse_sweep"] = (
-            "Against the strength of collapse",
-            partial(_sweep, collapse),
-            (7.5, 4.5),
-        )
-    if scaling := summary.get("scaling"):
-        figures["scaling"] = "Against the size of the friend", partial(_scaling, scaling), (12, 4.2)
-    return {
-        f"{name}.png": Plot(caption, render_png(draw, size))
-        for name, (caption, draw, size) in figures.items()
-    }
+    if "sweep" in summary["collapse"]:
+        sweep = render_png(partial(_sweep, summary["collapse"]), (7.5, 4.5))
+        plots["collapse_sweep.png"] = Plot("Against the strength of collapse", sweep)
+    if "scaling" in summary:
+        scaling = render_png(partial(_scaling, summary["scaling"]), (12, 4.2))
+        plots["scaling.png"] = Plot("Against the size of the friend", scaling)
+    return plots
 
 
 def _circuit(protocol: Protocol, figure: Figure) -> None:
-    axes, line = figure.subplots(), protocol.qubits.index
+    axes = figure.subplots()
+    line = protocol.qubits.index
     stages = {**protocol.stages(), "read": [("measure", *protocol.witness_qubits)]}
     box = {"facecolor": "white", "boxstyle": "square,pad=0.4"}
     left = 0
@@ -77,7 +74,7 @@ def _circuit(protocol: Protocol, figure: Figure) -> None:
 def _outcomes(tallies: Tallies, ideal: Tallies, figure: Figure) -> None:
     n_columns = min(2, len(tallies))
     for number, (basis, tally) in enumerate(tallies.items(), 1):
-        axes = figure.add_subplot(-(-len(tallies) // n_columns), n_columns, number)
+        axes = figure.add_subplot(math.ceil(len(tallies) / n_columns), n_columns, number)
         qubits = ("R", "P") if basis == "rp_z" else ideal[basis].qubits
         found, expected = (_distribution(t, qubits) for t in (tally, ideal[basis]))
         places = np.arange(len(found))
@@ -88,7 +85,7 @@ def _outcomes(tallies: Tallies, ideal: Tallies, figure: Figure) -> None:
             axes.set(xticks=places, xlabel="Qubits that read 1")
         else:
             labels = [f"{i:0{len(qubits)}b}" for i in places]
-            axes.set_xticks(places, labels, rotation=90 * (len(qubits) > 2))
+            axes.set_xticks(places, labels, rotation=90 if len(qubits) > 2 else 0)
             axes.set_xlabel(f"Outcome ({' '.join(qubits[::-1])})")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
@@ -96,6 +93,7 @@ def _outcomes(tallies: Tallies, ideal: Tallies, figure: Figure) -> None:
 def _distribution(tally: Tally, qubits: tuple[str, ...]) -> np.ndarray:
     """Over the outcomes of these qubits or, if they are many, over how many read 1."""
     outcomes = np.arange(len(tally.frequencies))
+    # An outcome's number has the tally's i-th qubit as bit i.
     bits = np.array([outcomes >> tally.qubits.index(qubit) & 1 for qubit in qubits])
     is_wide = len(qubits) > _MOST_BITS_SHOWN
     groups = bits.sum(axis=0) if is_wide else 2 ** np.arange(len(qubits)) @ bits
@@ -103,13 +101,13 @@ def _distribution(tally: Tally, qubits: tuple[str, ...]) -> np.ndarray:
 
 
 def _bars(summary: Summary, figure: Figure) -> None:
-    axes, shown = figure.subplots(), columns(summary)
+    axes = figure.subplots()
+    shown = columns(summary)
     names = [name for name in ("V", "W_X", "W_Y", "C_magnitude", "coherence") if summary[name]]
     width = 0.8 / len(shown)
-    for i, ((title, values), colour) in enumerate(
-        zip(shown.items(), [_GREY, *PALETTE], strict=False)
-    ):
-        heights, errors = ([values[name][key] for name in names] for key in ("value", "stderr"))
+    for i, (title, values) in enumerate(shown.items()):
+        colour = [_GREY, *PALETTE][i]
+        heights, errors = _series([values[name] for name in names], "value", "stderr")
         places = np.arange(len(names)) + (i + 0.5) * width - 0.4
         bars = axes.bar(places, heights, width, yerr=errors, color=colour, label=title)
         axes.bar_label(bars, fmt="{:.2f}", fontsize=8)
@@ -124,9 +122,8 @@ def _sweep(collapse: Summary, figure: Figure) -> None:
         rows = [row for row in collapse["sweep"] if row["device"] == device]
         for name, colour in zip(("V", "W_X", "W_Y"), PALETTE, strict=False):
             if rows and name in rows[0]:
-                axes.plot(
-                    *_series(rows, "gamma", name), style, color=colour, label=f"{name}, {device}"
-                )
+                gammas, values = _series(rows, "gamma", name)
+                axes.plot(gammas, values, style, color=colour, label=f"{name}, {device}")
     if bound := collapse["bound"]:
         axes.axvline(bound["gamma"], color=_GREY, linestyle=":", label="Upper bound")
     axes.set(title=collapse["channel"], xlabel="γ", ylabel="Exact value", ylim=(-1.05, 1.05))
@@ -136,25 +133,19 @@ def _sweep(collapse: Summary, figure: Figure) -> None:
 def _scaling(scaling: Summary, figure: Figure) -> None:
     by_distance, by_depth, by_noise = figure.subplots(1, 3, sharey=True)
     rows = scaling["rows"]
-    modelled, measured = ([r for r in rows if r["noise_strength"] == s] for s in (1, None))
     names = [name for name in ("W_X", "W_Y", "V") if name in rows[0]]
     ideal = {row["distance"]: row for row in rows if row["noise_strength"] == 0}
     for name, colour, marker in zip(names, PALETTE, "osv", strict=False):
         # W_Y is ideally 0 at even distances, and shows no decay there.
         shown = {d for d, row in ideal.items() if abs(row[name]) > 1e-9} or set(ideal)
-        for points, fill, label in [(modelled, "none", "model"), (measured, colour, "device")]:
-            points = [row for row in points if row["distance"] in shown]
-            for axes, x in [(by_distance, "distance"), (by_depth, "depth")] * bool(points):
+        for strength, label, fill, ls in [(1, "model", "none", "-"), (None, "device", colour, "")]:
+            points = [r for r in rows if r["distance"] in shown and r["noise_strength"] == strength]
+            if points:
+                distances, depths, values = np.abs(_series(points, "distance", "depth", name))
                 errors = [row.get(f"{name}_stderr", 0) for row in points]
-                joined = "-" if (x, label) == ("distance", "model") else ""
-                axes.errorbar(
-                    *np.abs(_series(points, x, name)),
-                    errors,
-                    fmt=marker + joined,
-                    color=colour,
-                    mfc=fill,
-                    label=f"|{name}|, {label}",
-                )
+                look = {"marker": marker, "color": colour, "mfc": fill, "ls": ls}
+                by_distance.errorbar(distances, values, errors, label=f"|{name}|, {label}", **look)
+                by_depth.errorbar(depths, values, errors, **look | {"ls": ""})
     for distance in ideal:
         points = [r for r in rows if r["distance"] == distance and r["noise_strength"] is not None]
         colour = str(0.75 * (1 - distance / len(ideal)))

@@ -42,7 +42,8 @@ def as_text(summary: Summary) -> str:
 def write_report(summary: Summary) -> list[str]:
     report = ["# Branch transfer", escape(_MEANING)]
     for title, blocks in _sections(summary).items():
-        report += [f"## {title}"] if blocks else []
+        if blocks:
+            report.append(f"## {title}")
         report += [escape(b) if isinstance(b, str) else markdown_table(b) for b in blocks]
     return report
 
@@ -51,19 +52,17 @@ def format_estimate(estimate: Summary | None) -> str:
     if estimate is None:
         return "undefined"
     error = f" ± {estimate['stderr']:.4f}" if estimate["stderr"] > 1e-9 else ""
-    return f"{round(estimate['value'], 4) + 0.0: .4f}{error}"
+    return f"{estimate['value']: z.4f}{error}"
 
 
 def _sections(summary: Summary) -> dict[str, list[str | Rows]]:
-    return {
-        "Result": _result(summary),
-        "Collapse": _collapse(summary),
-        "Scaling": _scaling(summary),
-    }
+    sections = {"Result": _result, "Collapse": _collapse, "Scaling": _scaling}
+    return {title: blocks(summary) for title, blocks in sections.items()}
 
 
 def _result(summary: Summary) -> list[str | Rows]:
-    shown, protocol = columns(summary), summary["protocol"]
+    shown = columns(summary)
+    protocol = summary["protocol"]
     rows = [
         [name, *(format_estimate(values.get(name)) for values in shown.values())]
         for name in NAMES
@@ -78,8 +77,9 @@ def _result(summary: Summary) -> list[str | Rows]:
     ]
     if summary["noise"]:
         facts.append(f"The noise model is {describe_noise(summary['noise'])}, without shot noise")
-    if summary["noise"] and (circuit := summary["circuit"]):
-        facts.append("Depth {depth}, with {two_qubit_gates} two-qubit gates".format(**circuit))
+    if summary["noise"] and summary["circuit"]:
+        size = "Depth {depth}, with {two_qubit_gates} two-qubit gates"
+        facts.append(size.format(**summary["circuit"]))
     return [[["Quantity", *shown], *rows], ". ".join(facts) + "."]
 
 
@@ -104,20 +104,17 @@ def _collapse(summary: Summary) -> list[str | Rows]:
 
 
 def _scaling(summary: Summary) -> list[str | Rows]:
-    if not (scaling := summary.get("scaling")):
+    if "scaling" not in summary:
         return []
+    scaling = summary["scaling"]
     names = [name for name in ("V", "W_X", "W_Y") if summary[name]]
     by_strength = {(row["distance"], row["noise_strength"]): row for row in scaling["rows"]}
     shown = {"ideal": 0, "model": 1} | ({"device": None} if (1, None) in by_strength else {})
     sizes = ("distance", "qubits", "depth", "two_qubit_gates")
     header = ["Distance", "Qubits", "Depth", "2q gates", *names]
-    rows = [
-        [str(row[size]) for size in sizes]
-        + [
-            " / ".join(f"{round(by_strength[d, s][name], 3) + 0.0: .3f}" for s in shown.values())
-            for name in names
-        ]
-        for (d, strength), row in by_strength.items()
-        if strength == 1
-    ]
+    rows = []
+    for distance in sorted({distance for distance, _ in by_strength}):
+        found = [by_strength[distance, strength] for strength in shown.values()]
+        values = [" / ".join(f"{row[name]: z.3f}" for row in found) for name in names]
+        rows.append([str(by_strength[distance, 1][size]) for size in sizes] + values)
     return [[header, *rows], f"Each cell is {' / '.join(shown)}; the model is {scaling['noise']}."]
