@@ -33,6 +33,25 @@ def test_the_comparison_shows_what_radius_would_have_told(qke):
     assert agreement["classes"]["ari"] < 0.7
 
 
+def test_classical_k_means_gets_the_same_poor_start(qke):
+    wrong = []
+    for seed in range(4):
+        line = f"kmeans --init random --n-init 1 --max-iter 2 --seed {seed} --json"
+        agreement = qke(line).json["agreement"]
+        assert agreement["classical_on_directions"]["rows_that_differ"] <= 2
+        wrong.append(agreement["classes"]["rows_that_differ"])
+    assert max(wrong) > 4
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [("x,y\n1,2\n", "1 sample"), ("x,y\n1,2\n1,2\n", "all rows are equal")],
+)
+def test_tables_that_cannot_be_clustered(qke, table, cause):
+    Path("t.csv").write_text(table)
+    qke("kmeans t.csv").assert_mistake(cause)
+
+
 def test_the_target_has_no_say_in_the_clusters(qke):
     Path("t.csv").write_text("x,y,kind\n1,5,a\n9,1,b\n2,6,a.\n8,1,b\n")
     assert qke("kmeans t.csv --target kind --json").json["sizes"] == [2, 2]
@@ -76,7 +95,7 @@ def test_insights(qke):
     [
         ("missing.csv", "missing.csv"),
         ("--clusters 41", "41 clusters need at least as many rows"),
-        ("--clusters 1001", "at most 1,000 clusters"),
+        ("--clusters 1001", "at most 1,000 clusters, got 1,001; lower --clusters"),
         ("--clusters 0", "n_clusters must be a whole number"),
         ("--dataset iris --method negative-rotation", "at most 2 features"),
         ("--dataset iris --rotation 0", "--rotation applies only to the arcs"),

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from qkernel import QuantumKMeans
+from qkernel import InputError, QuantumKMeans
 from qkernel.datasets.clusters import arcs, three_arcs
 from qkernel.kmeans.methods import METHODS
 from qkernel.kmeans.starts import _weighted_rows
@@ -198,6 +198,10 @@ def test_one_feature_splits_at_its_mean():
         ({"init": "first"}, ARCS.X, "init must be one of"),
         ({"init": [[1, 0]]}, ARCS.X, r"init must have shape \(2, 2\)"),
         ({"init": [[1, 0], [0, 0]]}, ARCS.X, r"init\[1\] is the mean"),
+        ({}, [[1, 2]], "1 sample"),
+        ({}, [[1, 2], [np.nan, 3]], "NaN"),
+        ({}, [["a", "b"], ["c", "d"]], "could not convert"),
+        ({"init": [[1, 0], [np.inf, 0]]}, ARCS.X, "init contains infinity"),
         ({"tol": 2}, ARCS.X, "tol must be from 0 to 1"),
         ({"shots": 0}, ARCS.X, "shots must be a whole number"),
         ({"n_init": 0}, ARCS.X, "n_init must be a whole number"),
@@ -207,16 +211,39 @@ def test_one_feature_splits_at_its_mean():
     ],
 )
 def test_mistakes(options, X, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         QuantumKMeans(**options).fit(X)
 
 
 def test_a_failed_fit_leaves_no_half_fitted_model():
     model = QuantumKMeans().fit(ARCS.X)
-    with pytest.raises(ValueError, match="all rows are equal"):
+    with pytest.raises(InputError, match="all rows are equal"):
         model.fit(np.ones((4, 3)))
     with pytest.raises(NotFittedError):
         model.predict(np.ones((4, 3)))
+    assert not {"labels_", "inertia_", "cluster_centers_", "provenance_"} & set(vars(model))
+
+
+@pytest.mark.parametrize("change", [{"method": METHODS[2]}, {"random_state": 5}, {"shots": 7}])
+def test_measuring_follows_set_params(change):
+    options = {"init": ARCS.X[[9, 29]], "noise": "brisbane", "shots": 10**5, "random_state": 0}
+    model = QuantumKMeans(**options).fit(ARCS.X)
+    before = model.transform(ARCS.X)
+    fresh = QuantumKMeans(**options | change).fit(ARCS.X)
+    fresh.directions_ = model.directions_
+    after = model.set_params(**change).transform(ARCS.X)
+    assert not np.array_equal(before, after)
+    np.testing.assert_array_equal(after, fresh.transform(ARCS.X))
+
+
+def test_the_recorded_starts_lead_to_the_result():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    model = QuantumKMeans(5, n_init=4, random_state=0).fit(X)
+    units = normalize(scale(X))
+    ends = [plain_lloyd(units, start, 100)[1] for start in model.starts_]
+    costs = [np.sum(1 - (units @ end.T).max(axis=1)) for end in ends]
+    assert len(set(costs)) == 4
+    assert model.inertia_ == pytest.approx(min(costs))
 
 
 def test_an_exact_fit_does_not_load_qiskit():

@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from qkernel.datasets.clusters import arcs
 from qkernel.kmeans.methods import METHODS, Method
 from qkernel.studies.kmeans import probes
-from qkernel.studies.kmeans.algorithms import Corrected, Original
+from qkernel.studies.kmeans.algorithms import Classical, Corrected, Original
+from qkernel.studies.kmeans.claims import RIVALS
 from qkernel.studies.kmeans.scores import misplaced
 from qkernel.studies.kmeans.trials import Case, run_case
 
@@ -33,7 +35,9 @@ def test_the_base_picks_the_fold(base, rotation, wrong):
 def test_a_mirrored_start_collapses_only_the_original():
     original = Original(shots=None, start="mirrored").run(arcs().X, 2, ROTATION, 0)
     assert (np.bincount(original.labels).tolist(), original.changes) == ([40], [0])
-    corrected = Corrected(shots=None, start="mirrored").run(arcs().X, 2, ROTATION, 0)
+    corrected = Corrected(shots=None, start=Original(start="mirrored")).run(
+        arcs().X, 2, ROTATION, 0
+    )
     assert not misplaced(corrected.labels, CLASSES).any()
 
 
@@ -41,6 +45,24 @@ def test_the_original_takes_the_last_centroid_that_beats_the_first():
     distances = 1 - np.cos(2 - np.array([[0, 2, 1]]))
     assert Original().choose(distances) == 2
     assert Original(true_nearest=True).choose(distances) == 1
+
+
+@pytest.mark.parametrize("start", RIVALS)
+def test_from_equal_starts_classical_k_means_is_level_with_ours(start):
+    X = arcs().X
+    perfect = [
+        [not misplaced(rival.run(X, 2, ROTATION, seed).labels, CLASSES).any() for seed in range(30)]
+        for rival in (RIVALS[start], Classical(RIVALS[start]))
+    ]
+    assert np.sum(np.not_equal(*perfect)) <= 2
+
+
+def test_the_same_start_is_the_originals():
+    X = arcs().X
+    for seed in range(10):  # after one pass, the labels are those of the start
+        original = Original(shots=None, signed=True, max_iter=1).run(X, 2, ROTATION, seed)
+        ours = replace(RIVALS["same start"], max_iter=1).run(X, 2, ROTATION, seed)
+        assert original.labels.tolist() == ours.labels.tolist()
 
 
 def test_a_trial_counts_what_happened():

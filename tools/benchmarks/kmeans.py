@@ -1,8 +1,10 @@
-"""Exact `QuantumKMeans` beside scikit-learn's `KMeans`, each with 10 starts.
+"""Exact `QuantumKMeans` beside scikit-learn's `KMeans`, on the same terms.
 
-Cases are FAMILY:ROWSxFEATURESxCLUSTERS. `kmeans-blobs` has a blob for each cluster. `kmeans-cloud`
-is one round cloud, on which we go on until no label changes and scikit-learn may stop at once. Our
-time includes finding the unit vectors, which scikit-learn is given.
+Both standardise and normalise the rows, descend from the same 10 starts, and stop when no label
+changes or after 100 passes. Our time includes drawing those starts, which scikit-learn is given.
+
+Cases are FAMILY:ROWSxFEATURESxCLUSTERS. `kmeans-blobs` has a blob for each cluster, and
+`kmeans-cloud` is one round cloud, on which the starts settle slowly.
 """
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.preprocessing import normalize, scale
 from benchmarks import timing
 from benchmarks.timing import compared, warm_time
 from qkernel import QuantumKMeans
+from qkernel.studies.kmeans.classical import best_from_starts
 
 STARTS = 10
 HEADER = timing.HEADER
@@ -33,11 +36,16 @@ def measure(case: str) -> tuple[list[str], bool]:
     family, size = case.split(":")
     n_rows, n_features, n_clusters = map(int, size.split("x"))
     X, _ = make_blobs(n_rows, n_features, centers=n_clusters if "blobs" in family else 1)
-    units = normalize(scale(X))
-    ours, peer = QuantumKMeans(n_clusters, n_init=STARTS), KMeans(n_clusters, n_init=STARTS)
-    seconds, peer_seconds = warm_time(ours.fit, X.copy), warm_time(peer.fit, units.copy)
+    ours = QuantumKMeans(n_clusters, n_init=STARTS, random_state=0).fit(X)
+
+    def peer(rows: np.ndarray) -> KMeans:
+        return best_from_starts(normalize(scale(rows)), ours.starts_, ours.max_iter)
+
+    seconds = warm_time(ours.fit, X.copy)
+    peer_seconds = warm_time(peer, X.copy)
     # Either may end in a local optimum, but speed must not come from a poor one.
-    peer_cost = np.sum(1 - (units @ normalize(peer.cluster_centers_).T).max(axis=1))
+    cosines = normalize(scale(X)) @ normalize(peer(X).cluster_centers_).T
+    peer_cost = np.sum(1 - cosines.max(axis=1))
     assert ours.inertia_ <= 1.1 * peer_cost, (ours.inertia_, peer_cost)
     title = f"{family} {n_rows} × {n_features}, k = {n_clusters}"
     return compared(title, seconds, "scikit-learn", peer_seconds, TARGETS.get(case, 0.5))

@@ -68,13 +68,14 @@ def execute(arguments: Namespace) -> Output:
     from qkernel.studies.kmeans import clustering
 
     with backend.device(arguments) as device:
-        model = QuantumKMeans(n_clusters, device=device, **options.given(arguments, *_MODEL_FLAGS))
+        given = options.given(arguments, *_MODEL_FLAGS)
+        model = QuantumKMeans(n_clusters, device=device, random_state=arguments.seed, **given)
         if arguments.noise or arguments.live_calibration:  # loading Qiskit doubles an exact run
             model.noise = options.noise(arguments)
         if arguments.dry_run:
             worst = {"Priced for": f"all {model.max_iter} passes (--max-iter) of every start"}
             return backend.dry_run_output(model.dry_run(table.X), worst, {"passes": model.max_iter})
-        summary = clustering.run(name, table, clustering.Settings(model, arguments.seed), folders)
+        summary = clustering.run(name, table, model, folders)
     lines = [*clustering.description(summary), "", text_table(clustering.agreement_rows(summary))]
     return Output("\n".join(lines), summary, [folders.results, folders.plots, folders.report])
 
@@ -86,9 +87,8 @@ def _insights(arguments: Namespace) -> Output:
     from qkernel.studies.kmeans import insights
 
     folders = options.folders(arguments, insights.STUDY)
-    settings = insights.Settings(**options.given(arguments, "states", "seed"))
     with backend.device(arguments):  # refuses the other flags of a backend
-        summary = insights.run(settings, folders)
+        summary = insights.run(folders, **options.given(arguments, "states", "seed"))
     paragraphs = [
         "{number}. Published: {claim}\n".format(**insight)
         + textwrap.indent(textwrap.fill(insight["measurement"], 95), "   ")
@@ -109,10 +109,10 @@ def _data(arguments: Namespace) -> tuple[str, Table]:
     from qkernel.datasets import clusters
     from qkernel.datasets.builtin import load_dataset
 
-    if name in ("line", "iris"):
-        return name, load_dataset(name) if name == "iris" else clusters.blobs_in_line(
-            arguments.seed
-        )
+    if name == "iris":
+        return name, load_dataset(name)
+    if name == "line":
+        return name, clusters.blobs_in_line(arguments.seed)
     make = clusters.arcs if name == "arcs" else clusters.three_arcs
     return name, make(**options.given(arguments, "rotation"))
 

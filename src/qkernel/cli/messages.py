@@ -12,6 +12,7 @@ from contextlib import contextmanager
 _FLAGS = {
     "device": "--backend",
     "max_memory": "--memory",
+    "n_clusters": "--clusters",
     "n_landmarks": "--landmarks",
     "random_state": "--seed",
 }

@@ -57,13 +57,14 @@ def _pairs(rows: np.ndarray, centroids: np.ndarray) -> np.ndarray:
 
 def packed_circuit(method: Method, n_blocks: int) -> QuantumCircuit:
     """Block j starts at qubit j × width, which is read into bit j."""
-    block, width = pair_block(method), method.width
-    circuit, count = QuantumCircuit(n_blocks * width, n_blocks), block.num_parameters
+    block = pair_block(method)
+    count = block.num_parameters
     parameters = ParameterVector("p", n_blocks * count)
+    circuit = QuantumCircuit(n_blocks * method.width, n_blocks)
     for j in range(n_blocks):
         own = block.assign_parameters(parameters[j * count : (j + 1) * count])
-        circuit.compose(own, range(j * width, (j + 1) * width), inplace=True)
-    circuit.measure(range(0, n_blocks * width, width), range(n_blocks))
+        circuit.compose(own, range(j * method.width, (j + 1) * method.width), inplace=True)
+    circuit.measure(circuit.qubits[:: method.width], range(n_blocks))
     return circuit
 
 

@@ -1,5 +1,6 @@
 """Lloyd's algorithm on the unit sphere, whatever supplies the distances."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,13 +15,17 @@ _CANCELLED = 1e-9  # the length of a mean that has no direction
 
 
 class Descent:
-    """One start. It has settled once a pass changes fewer than `few` labels."""
+    """One start. It has settled once a pass changes less than `tol` of the labels, or none."""
 
-    def __init__(self, units: np.ndarray, start: np.ndarray, few: int, max_iter: int) -> None:
-        self.units, self.centroids, self.few, self.max_iter = units, start, few, max_iter
+    def __init__(self, units: np.ndarray, start: np.ndarray, tol: float, max_iter: int) -> None:
+        self.units = units
+        self.centroids = start
+        self.few = max(1, math.ceil(round(tol * len(units), 9)))
+        self.max_iter = max_iter
         # No row has a label yet, so the first pass changes them all.
         self.labels = np.full(len(units), -1, np.int32)
-        self.sums, self.sizes = np.zeros_like(start), np.zeros(len(start), np.int64)
+        self.sums = np.zeros_like(start)
+        self.sizes = np.zeros(len(start), np.int64)
         self.changes: list[int] = []
         self.has_settled = self.is_done = False
 
@@ -42,7 +47,7 @@ class Descent:
     def _moved_centroids(self) -> np.ndarray:
         lengths = np.linalg.norm(self.sums, axis=1)
         is_lost = (self.sizes == 0) | (lengths <= _CANCELLED * self.sizes)
-        if not is_lost.any():
+        if not is_lost.any():  # the usual case, in which the rows need not be read
             return self.sums / lengths[:, None]
         centroids = self.centroids.copy()
         centroids[~is_lost] = self.sums[~is_lost] / lengths[~is_lost, None]
@@ -71,7 +76,9 @@ def nearest(distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 @compiled
 def _least(distances: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    labels, tied = np.empty(len(distances), np.int32), np.empty(distances.shape[1], np.int32)
+    """For each row, the place of its least entry. Its lot, in [0, 1), picks among ties."""
+    labels = np.empty(len(distances), np.int32)
+    tied = np.empty(distances.shape[1], np.int32)
     for i in range(len(distances)):
         least, n_tied = np.inf, 0
         for j in range(distances.shape[1]):
@@ -93,6 +100,7 @@ def _relabel(
     sums: np.ndarray,
     sizes: np.ndarray,
 ) -> int:
+    """Move `rows` to their new clusters, keeping sums and sizes in step. Counts the moves."""
     changed = 0
     for place in range(len(rows)):
         row, new = rows[place], new_labels[place]

@@ -14,6 +14,8 @@ _AT_THE_MEAN = 1e-12  # standard deviations
 
 @dataclass(frozen=True)
 class Frame:
+    """The origin and the units in which directions are taken."""
+
     mean: np.ndarray
     scale: np.ndarray
     """Each column's population standard deviation; 0 for a constant one, which is ignored."""
@@ -54,8 +56,11 @@ def angles_of(vectors: np.ndarray) -> np.ndarray:
 # NumPy reduces along a short axis so slowly that these two would take longer than a whole start.
 @compiled
 def _moments(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and standard deviations, also where the squares of `StandardScaler` overflow."""
     n_rows, width = X.shape
-    shift, reach, squares = np.zeros(width), np.full(width, 5e-324), np.zeros(width)
+    shift = np.zeros(width)
+    reach = np.full(width, 5e-324)  # the least float above 0, since it becomes a divisor
+    squares = np.zeros(width)
     for i in range(n_rows):
         for j in range(width):
             offset = X[i, j] - X[0, j]  # exactly 0 in a constant column

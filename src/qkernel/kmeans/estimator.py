@@ -1,6 +1,7 @@
 """`QuantumKMeans`."""
 
-import math
+from collections.abc import Callable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,8 +22,8 @@ from qkernel.kmeans.descent import nearest
 from qkernel.kmeans.directions import Frame
 from qkernel.kmeans.exact import nearest_exactly
 from qkernel.kmeans.methods import Method
-from qkernel.kmeans.search import Search
-from qkernel.kmeans.simulated import NoisyBlock, SimulatedMeter
+from qkernel.kmeans.restarts import Restarts
+from qkernel.kmeans.simulated import SimulatedMeter
 from qkernel.kmeans.starts import INITS, require_directions
 from qkernel.storage import content_hash
 
@@ -42,6 +43,7 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     ignored. A row at the mean is at distance 1 from every centroid, and gets label 0.
 
     Args:
+        n_clusters: How many clusters to find, k.
         method: The circuit: `"negative_rotation"`, `"destructive_interference"` (the only one
             for more than two features) or `"state_preparation"`. `"auto"` is the first that fits.
         init: `"k-means++"`, `"random"` rows, or the points of one start, in the units of `X`.
@@ -57,13 +59,21 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         n_jobs: Threads for simulated starts. If unset, as for `FidelityKernel`.
 
     Attributes:
-        directions_: The centroids, as unit vectors in standardised coordinates.
-        cluster_centers_: In the units of `X`: along each direction, at its rows' mean radius.
+        labels_: The cluster of each row, of shape (rows,).
+        directions_: The centroids, as unit vectors in standardised coordinates, (k, d). Here d
+            is the number of features, but at least 2.
+        cluster_centers_: In the units of `X`, (k, features): along each direction, at its rows'
+            mean radius.
+        starts_: The `directions_` from which each start began, (starts, k, d).
         inertia_: Σ (1 − cos Δ) for `labels_`, free of noise.
-        changes_: The labels that each pass of the kept start changed; `n_iter_` passes in all.
+        changes_: The labels that each pass of the kept start changed.
+        n_iter_: The passes of that start.
         converged_: Whether that start met `tol`, rather than running into `max_iter`.
         n_circuits_: The circuits of all starts, as a device would be asked for them.
         provenance_: The method, qubits, shots, noise, and each pass on a device.
+
+    After `set_params`, `transform` and `predict` measure with the new `method`, `shots`, `noise`,
+    `device`, `max_qubits` and integer `random_state`. The attributes change only with `fit`.
 
     >>> X = [[1.0, 0.1], [1.0, -0.1], [-1.0, 3.0], [-1.0, 3.2]]
     >>> QuantumKMeans(init=[[1, 0], [-1, 3]], shots=100, random_state=0).fit_predict(X).tolist()
@@ -100,69 +110,139 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """On a device, the cost that `dry_run` gives must fit the budget, or nothing is sent."""
-        if hasattr(self, "directions_"):  # should this fit fail, the last one no longer applies
-            delattr(self, "directions_")
-        rows = validate_data(self, X, dtype=np.float64, order="C", ensure_min_samples=2)
-        frame, radii, search = self._prepare(rows)
-        method = Method.choose(self.method, rows.shape[1])
-        most_blocks = method.blocks_within(self.max_qubits)
-        meter = self._meter(method)
-        if isinstance(meter, SimulatedMeter):
-            found = search.apart(None if self._is_exact else meter, thread_count(self.n_jobs))
-        else:
-            meter.require_affordable(search.pairs_per_pass, search.max_iter)
-            found = search.together(meter)
+        """Find centroids that make Σ (1 − cos Δ) small, by Lloyd's algorithm from each start.
 
-        best, has_direction = found.best, radii > 0
-        self._frame, self._method, self._seed = frame, method, search.seed
-        self._n_features_out = search.n_clusters
+        On a device, the cost that `dry_run` gives must fit the budget, or nothing is sent.
+
+        Args:
+            X: The rows, of shape (rows, features); at least two.
+            y: Ignored.
+
+        Returns:
+            The estimator, with its attributes set. If the fit fails, it is left unfitted.
+
+        >>> QuantumKMeans(init=[[0], [9]]).fit([[0], [1], [8], [9]]).cluster_centers_.tolist()
+        [[0.5], [8.5]]
+        """
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # should this fit fail, the last one no longer applies
+        rows = _checked(validate_data, self, X, ensure_min_samples=2)
+        frame, radii, restarts = self._prepare(rows)
+        meter = self._meter()
+        most_blocks = meter.method.blocks_within(self.max_qubits)
+        if isinstance(meter, SimulatedMeter):
+            n_threads = thread_count(self.n_jobs)
+            best, passes = restarts.apart(None if self._is_exact else meter, n_threads)
+        else:
+            meter.require_affordable(restarts.pairs_per_pass, restarts.max_iter)
+            best, passes = restarts.together(meter)
+
+        has_direction = radii > 0
+        self._frame = frame
+        self._seed = restarts.seed
+        self._n_features_out = restarts.n_clusters
         self.labels_ = np.zeros(len(rows), np.int32)
         self.labels_[has_direction] = best.labels
         self.directions_ = best.centroids
-        reach = np.bincount(best.labels, radii[has_direction], search.n_clusters)
+        self.starts_ = np.array([restarts.starts[number] for number in range(len(passes))])
+        reach = np.bincount(best.labels, radii[has_direction], restarts.n_clusters)
         reach = np.divide(reach, best.sizes, out=np.ones_like(reach), where=best.sizes > 0)
         self.cluster_centers_ = frame.cartesian(best.centroids, reach)
         self.inertia_ = best.cost + (len(rows) - len(best.labels))
-        self.changes_, self.n_iter_ = best.changes, len(best.changes)
+        self.changes_ = best.changes
+        self.n_iter_ = len(best.changes)
         self.converged_ = best.has_settled
-        self.n_circuits_ = found.n_circuits(most_blocks)
-        qubits = method.width * min(most_blocks, search.pairs_per_pass)
-        self.provenance_ = {"method": method.name, "qubits": qubits, **meter.describe()}
+        self.n_circuits_ = restarts.n_circuits(passes, most_blocks)
+        qubits = meter.method.width * min(most_blocks, restarts.pairs_per_pass)
+        self.provenance_ = {"method": meter.method.name, "qubits": qubits, **meter.describe()}
         return self
 
     def dry_run(self, X: ArrayLike) -> "Cost":
         """The most that `fit` can cost on the device: `max_iter` passes of every start.
 
-        Nothing is sent, and no account is needed.
+        A pass takes ⌈rows × k × starts / pairs per circuit⌉ circuits. Nothing is sent, and no
+        account is needed.
+
+        Args:
+            X: The rows that `fit` would get, of shape (rows, features).
+
+        Returns:
+            The cost, with its `circuits`, `jobs`, `qpu_seconds` and `within_budget`.
+
+        >>> from qkernel import Device
+        >>> model = QuantumKMeans(device=Device("aer"), n_init=1, max_iter=5)
+        >>> model.dry_run([[0, 1], [1, 0], [2, 2]]).circuits
+        15
         """
-        rows = check_array(X, dtype=np.float64, order="C", ensure_min_samples=2)
-        _, _, search = self._prepare(rows)
+        rows = _checked(check_array, X, ensure_min_samples=2)
+        _, _, restarts = self._prepare(rows)
         meter = self._device_meter(Method.choose(self.method, rows.shape[1]))
-        return meter.worst_cost(search.pairs_per_pass, search.max_iter)
+        return meter.worst_cost(restarts.pairs_per_pass, restarts.max_iter)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """1 − cos Δ to each centroid, from 0 to 2, with the model's shots, noise or device."""
+        """1 − cos Δ to each centroid, with the model's shots, noise or device.
+
+        Args:
+            X: Rows of shape (rows, features).
+
+        Returns:
+            Distances from 0 to 2, of shape (rows, k).
+
+        >>> QuantumKMeans(init=[[0], [9]]).fit([[0], [9]]).transform([[2]]).tolist()
+        [[0.0, 2.0]]
+        """
         return self._distances(self.standardised_directions(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """With shots this measures afresh, so a row near a boundary can differ from `labels_`."""
+        """The centroid with the least 1 − cos Δ.
+
+        With shots this measures afresh, so a row near a boundary can differ from `labels_`.
+
+        Args:
+            X: Rows of shape (rows, features).
+
+        Returns:
+            Labels from 0 to k − 1, of shape (rows,).
+
+        >>> QuantumKMeans(init=[[0], [9]]).fit([[0], [9]]).predict([[2], [30]]).tolist()
+        [0, 1]
+        """
         units = self.standardised_directions(X)
         if self._is_exact:
             return nearest_exactly(units, self.directions_)
-        labels = nearest(self._distances(units), np.random.default_rng(self._seed))
-        return labels * units.any(axis=1)
+        labels = nearest(self._distances(units), np.random.default_rng(self._measuring_seed))
+        return np.where(units.any(axis=1), labels, 0)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """−Σ (1 − cos Δ) to the nearest centroids, free of noise. Nothing is measured."""
+        """−Σ (1 − cos Δ) to the nearest centroids, free of noise. Nothing is measured.
+
+        Args:
+            X: Rows of shape (rows, features).
+            y: Ignored.
+
+        Returns:
+            The score, which is at most 0.
+
+        >>> QuantumKMeans().fit([[0], [9]]).score([[2], [4.5]])  # the mean has no direction
+        -1.0
+        """
         cosines = self.standardised_directions(X) @ self.directions_.T
         return float((cosines.max(axis=1) - 1).sum())
 
     def standardised_directions(self, X: ArrayLike) -> np.ndarray:
-        """The unit vectors that are clustered, comparable with `directions_`; 0 at the mean."""
+        """z / ‖z‖, where z = (x − mean) / deviation, with the moments of the fitted rows.
+
+        Args:
+            X: Rows of shape (rows, features).
+
+        Returns:
+            The unit vectors that are clustered, (rows, d) like `directions_`; 0 at the mean.
+
+        >>> QuantumKMeans().fit([[-1, -10], [1, 10]]).standardised_directions([[3, 40]]).tolist()
+        [[0.6, 0.8]]
+        """
         check_is_fitted(self, "directions_")
-        rows = validate_data(self, X, dtype=np.float64, order="C", reset=False)
-        return self._frame.polar(rows)[0]
+        return self._frame.polar(_checked(validate_data, self, X, reset=False))[0]
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -177,7 +257,13 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def _is_exact(self) -> bool:
         return self.shots is None and self.noise is None and self.device is None
 
-    def _prepare(self, rows: np.ndarray) -> tuple[Frame, np.ndarray, Search]:
+    @property
+    def _measuring_seed(self) -> int:
+        """A number follows `set_params`. Anything else would differ from one call to the next."""
+        is_number = isinstance(self.random_state, Integral)
+        return draw_seed(self.random_state) if is_number else self._seed
+
+    def _prepare(self, rows: np.ndarray) -> tuple[Frame, np.ndarray, Restarts]:
         n_clusters = check_count("n_clusters", self.n_clusters)
         n_init = check_count("n_init", self.n_init)
         if n_clusters > len(rows):
@@ -191,23 +277,24 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         units = units if radii.all() else units[radii > 0]
         require_directions(units, n_clusters)
         is_sampled = self.shots is not None or self.device is not None
-        tol = SAMPLED_TOL * is_sampled if self.tol is None else check_number("tol", self.tol, 0, 1)
-        search = Search(
+        default_tol = SAMPLED_TOL if is_sampled else 0.0
+        restarts = Restarts(
             units=units,
             n_clusters=n_clusters,
             init=self._checked_init(frame),
             n_starts=n_init if isinstance(self.init, str) else 1,
-            few=max(1, math.ceil(round(tol * len(units), 9))),
+            tol=default_tol if self.tol is None else check_number("tol", self.tol, 0, 1),
             max_iter=check_count("max_iter", self.max_iter),
             seed=draw_seed(self.random_state),
         )
-        return frame, radii, search
+        return frame, radii, restarts
 
     def _checked_init(self, frame: Frame) -> str | np.ndarray:
         if isinstance(self.init, str) or not np.iterable(self.init):
             return check_choice("init", self.init, INITS)
-        points = check_array(self.init, dtype=np.float64, order="C", input_name="init")
-        if points.shape != (shape := (self.n_clusters, len(frame.mean))):
+        points = _checked(check_array, self.init, input_name="init")
+        shape = (self.n_clusters, len(frame.mean))
+        if points.shape != shape:
             raise InputError(f"init must have shape {shape}, got {points.shape}")
         units, radii = frame.polar(points)
         if not radii.all():
@@ -216,24 +303,33 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _distances(self, units: np.ndarray) -> np.ndarray:
         distances = np.ones((len(units), len(self.directions_)))
-        if (has_direction := units.any(axis=1)).any():
+        has_direction = units.any(axis=1)
+        if has_direction.any():
             # Keyed on the rows, so that two batches do not share their shot noise.
             key = 0 if self._is_exact else int(content_hash(units)[:16], 16)
-            rng = np.random.default_rng([self._seed, key])
-            meter = self._meter(self._method)
-            distances[has_direction] = meter(units[has_direction], self.directions_, rng)
+            rng = np.random.default_rng([self._measuring_seed, key])
+            distances[has_direction] = self._meter()(units[has_direction], self.directions_, rng)
         return distances
 
-    def _meter(self, method: Method) -> "SimulatedMeter | DeviceMeter":
+    def _meter(self) -> "SimulatedMeter | DeviceMeter":
+        method = Method.choose(self.method, self.n_features_in_)
         if self.device is not None:
             return self._device_meter(method)
         shots = None if self.shots is None else check_count("shots", self.shots)
-        noisy = None if self.noise is None else NoisyBlock.of(method, self.noise)
-        return SimulatedMeter(shots, noisy)
+        meter = SimulatedMeter(method, shots)
+        return meter if self.noise is None else meter.with_noise(self.noise)
 
     def _device_meter(self, method: Method) -> "DeviceMeter":
         from qkernel.kmeans.measured import DeviceMeter
 
         if self.device is not None and self.noise is not None:
-            raise InputError("noise= simulates and device= executes; give only one of them")
+            raise InputError("`noise` simulates and `device` executes; give only one of them")
         return DeviceMeter.of(self.device, method, self.max_qubits, self.shots)
+
+
+def _checked(validate: Callable[..., np.ndarray], *arguments: Any, **rules: Any) -> np.ndarray:
+    """Rows of floats from one of scikit-learn's validators, whose refusals are mistakes."""
+    try:
+        return validate(*arguments, dtype=np.float64, order="C", **rules)
+    except ValueError as error:
+        raise InputError(str(error)) from error

@@ -15,7 +15,10 @@ _ROUNDING = 1e-12
 
 
 def descend_exactly(descent: Descent) -> None:
-    units, labels, safe_until = descent.units, descent.labels, np.empty(len(descent.units))
+    """Run a start to its end. A row keeps its label while its cluster's `drift` is below its
+    `safe_until`. Only the `watched` rows can fall due before the drift reaches the `horizon`."""
+    units = descent.units
+    safe_until = np.empty(len(units))
     rows = watched = every_row = np.arange(len(units))
     drift = horizon = np.zeros(len(descent.centroids))
     while True:
@@ -27,8 +30,8 @@ def descend_exactly(descent: Descent) -> None:
         drift = drift + step
         if not (drift < horizon).all():  # even glancing at every row would be most of a late pass
             horizon = drift + _PASSES_AHEAD * step.max()
-            watched = _due(every_row, horizon, labels, safe_until)
-        rows = _due(watched, drift, labels, safe_until)
+            watched = _due(every_row, horizon, descent.labels, safe_until)
+        rows = _due(watched, drift, descent.labels, safe_until)
 
 
 def nearest_exactly(units: np.ndarray, centroids: np.ndarray) -> np.ndarray:
@@ -57,6 +60,7 @@ def _due(
     """Those of `rows` that this much drift catches up with."""
     due, count = np.empty_like(rows), 0
     for row in rows:
+        # Always written, and kept only if the count moves on: a branch would be mispredicted.
         due[count] = row
         count += safe_until[row] <= drift[labels[row]]
     return due[:count]
@@ -71,7 +75,8 @@ def _assign(
     safe_until: np.ndarray,
 ) -> np.ndarray:
     """The nearest centroid of each of `rows`, whose `safe_until` is renewed."""
-    labels, block = np.empty(len(rows), np.int32), np.empty((_ROWS_PER_BLOCK, units.shape[1]))
+    labels = np.empty(len(rows), np.int32)
+    block = np.empty((_ROWS_PER_BLOCK, units.shape[1]))
     for top in range(0, len(rows), _ROWS_PER_BLOCK):
         size = min(_ROWS_PER_BLOCK, len(rows) - top)
         for i in range(size):
@@ -79,11 +84,13 @@ def _assign(
             for j in range(units.shape[1]):
                 block[i, j] = units[row, j]
         cosines = np.dot(centroids, block[:size].T)
-        best, second, winner = np.full(size, -2.0), np.full(size, -2.0), np.zeros(size, np.int64)
+        best = np.full(size, -2.0)
+        second = np.full(size, -2.0)
+        winner = np.zeros(size, np.int64)
         for label in range(len(centroids)):
             for i in range(size):  # without branches, so that it becomes vector code
                 cosine, lead = cosines[label, i], best[i]
-                winner[i] += (cosine > lead) * (label - winner[i])
+                winner[i] += (cosine > lead) * (label - winner[i])  # `label`, if it now leads
                 second[i] = max(second[i], min(cosine, lead))
                 best[i] = max(cosine, lead)
         for i in range(size):

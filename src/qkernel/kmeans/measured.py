@@ -10,9 +10,7 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.device import Device
 from qkernel.devices.errors import BudgetError
 from qkernel.devices.request import Request
-from qkernel.engines.resources import (
-    require_free,
-)
+from qkernel.engines.resources import require_free
 from qkernel.errors import InputError
 from qkernel.kernels.measured import DEFAULT_SHOTS
 from qkernel.kmeans.circuits import Packing, packed_circuit, pair_values
@@ -44,7 +42,8 @@ class DeviceMeter:
         (measurement,) = self.device.measure([request], self.shots, int(rng.integers(2**63)))
         bits = measurement.bits
         self.passes.append(measurement.describe() | {"shots": bits.num_shots})
-        # Bit 0 is the lowest of the last byte.
+        # Qiskit packs a shot's bits into bytes, last byte first: bit j is bit j % 8 of the
+        # byte j // 8 from the end. Unpacking them all would take eight times the memory.
         ones = [
             np.count_nonzero(bits.array[..., -1 - j // 8] & (1 << j % 8), axis=1)
             for j in range(packing.n_blocks)
@@ -66,10 +65,11 @@ class DeviceMeter:
     def require_affordable(self, n_pairs: int, passes: int) -> None:
         """A fit that ran out of budget half way would have paid for nothing."""
         self.device.connect()
-        if not (cost := self.worst_cost(n_pairs, passes)).within_budget:
+        cost = self.worst_cost(n_pairs, passes)
+        if not cost.within_budget:
             raise BudgetError(
-                f"if all {passes} passes are needed, {cost.refusal()}; lower max_iter or n_init "
-                "(--max-iter, --n-init) and higher max_qubits (--max-qubits) also cut the cost"
+                f"if all {passes} passes are needed, {cost.refusal()}; lower `max_iter` or "
+                "`n_init`, and higher `max_qubits`, also cut the cost"
             )
 
     def _packing(self, n_pairs: int) -> Packing:

@@ -27,6 +27,7 @@ class Method:
                 f"the method {name} encodes one angle, so it takes at most 2 features, got "
                 f"{n_features}; destructive_interference takes any number"
             )
+        # (d − 1).bit_length() is ⌈log₂ d⌉, the qubits that hold d amplitudes.
         return cls("destructive_interference", 1 + (n_features - 1).bit_length())
 
     @property

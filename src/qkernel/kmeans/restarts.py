@@ -1,7 +1,8 @@
 """Several starts, of which the best is kept."""
 
+import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,44 +17,41 @@ _WORK_PER_PAIR = 20
 
 
 @dataclass(frozen=True)
-class Found:
-    best: Descent
-    passes: list[int]
-    """Of each start."""
+class Restarts:
+    """`together` and `apart` both give the best descent, and the passes that each one took."""
 
-    def n_circuits(self, most_blocks: int) -> int:
-        """With the starts that are still moving packed together in each pass."""
-        moving = np.count_nonzero(np.arange(max(self.passes))[:, None] < self.passes, axis=1)
-        pairs = len(self.best.units) * len(self.best.centroids)
-        return sum(-(-pairs * count // most_blocks) for count in moving.tolist())
-
-
-@dataclass(frozen=True, kw_only=True)
-class Search:
     units: np.ndarray
     n_clusters: int
     init: str | np.ndarray
     n_starts: int
-    few: int
+    tol: float
     max_iter: int
     seed: int
+    starts: dict[int, np.ndarray] = field(default_factory=dict)
+    """The first centroids of each start that has begun, by its number."""
 
     @property
     def pairs_per_pass(self) -> int:
         return len(self.units) * self.n_clusters * self.n_starts
 
-    def together(self, meter: Meter) -> Found:
+    def n_circuits(self, passes: list[int], most_blocks: int) -> int:
+        """With the starts that are still moving packed together in each pass."""
+        pairs = len(self.units) * self.n_clusters
+        moving = np.count_nonzero(np.arange(max(passes))[:, None] < passes, axis=1)
+        return sum(math.ceil(pairs * count / most_blocks) for count in moving.tolist())
+
+    def together(self, meter: Meter) -> tuple[Descent, list[int]]:
         """All starts in step, so that a pass is one submission."""
         rng = np.random.default_rng([self.seed, 1])
         descents = [self._begin(number, rng) for number in range(self.n_starts)]
         descend_together(descents, meter, rng)
-        best = min(descents, key=_rank)
-        return Found(best, [len(descent.changes) for descent in descents])
+        return min(descents, key=_rank), [len(descent.changes) for descent in descents]
 
-    def apart(self, meter: Meter | None, most_threads: int) -> Found:
+    def apart(self, meter: Meter | None, most_threads: int) -> tuple[Descent, list[int]]:
         """Each start by itself, exactly if there is no meter. Threads do not change the result."""
-        leaders: list[tuple[float, int, Descent]] = []
-        passes, lock = [0] * self.n_starts, threading.Lock()
+        leaders: list[tuple[float, int, Descent]] = []  # only the best so far, to spare memory
+        passes = [0] * self.n_starts
+        lock = threading.Lock()
         ticks = iter(progress(range(self.n_starts), "starts"))
 
         def descend(number: int) -> None:
@@ -72,7 +70,7 @@ class Search:
         n_threads = threads_worth_starting(_WORK_PER_PAIR * self.pairs_per_pass, most_threads)
         with single_threaded_blas(self.units.size * self.n_clusters):
             run_tasks(lambda: descend, range(self.n_starts), n_threads)
-        return Found(leaders[0][2], passes)
+        return leaders[0][2], passes
 
     @cached_property
     def _firsts(self) -> np.ndarray:
@@ -85,7 +83,8 @@ class Search:
             start = rng.choice(self.units, self.n_clusters, replace=False)
         else:
             start = plus_plus(self.units, self._firsts[number], self.n_clusters, rng)
-        return Descent(self.units, start, self.few, self.max_iter)
+        self.starts[number] = start
+        return Descent(self.units, start, self.tol, self.max_iter)
 
 
 def _rank(descent: Descent) -> float:

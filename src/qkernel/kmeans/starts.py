@@ -39,7 +39,9 @@ def plus_plus(
 @compiled
 def _weighted_rows(fit: np.ndarray, lots: np.ndarray) -> np.ndarray:
     """For ascending lots in [0, 1), the rows on which they fall, with 1 − fit as weight."""
-    rows, row, passed = np.empty(len(lots), np.int64), 0, 1 - fit[0]
+    rows = np.empty(len(lots), np.int64)
+    row = 0
+    passed = 1 - fit[0]  # the weight up to and including `row`
     for i, goal in enumerate(lots * (len(fit) - fit.sum())):
         while passed <= goal and row < len(fit) - 1:
             row += 1
@@ -52,9 +54,9 @@ def worst_fitted(units: np.ndarray, fit: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` different directions: each time, the row with the lowest cosine in `fit`,
     or to a row that was taken before it."""
     taken: list[int] = []
-    while len(taken) < count and fit[worst := int(fit.argmin())] < _SAME_DIRECTION:
-        taken.append(worst)
-        fit = np.maximum(fit, units @ units[worst])
+    while len(taken) < count and fit.min() < _SAME_DIRECTION:
+        taken.append(int(fit.argmin()))
+        fit = np.maximum(fit, units @ units[taken[-1]])
     return units[taken]
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import ClassVar, Literal
 
 import numpy as np
-from sklearn.cluster import KMeans
+from numpy.typing import ArrayLike
 
 from qkernel.engines.outcomes import Outcomes, compile_outcomes
 from qkernel.kmeans.circuits import Packing, packed_circuit, pair_values
@@ -14,18 +14,21 @@ from qkernel.kmeans.descent import Meter
 from qkernel.kmeans.directions import Frame, angles_of
 from qkernel.kmeans.estimator import SAMPLED_TOL, QuantumKMeans
 from qkernel.kmeans.methods import Method
-from qkernel.kmeans.search import Search
+from qkernel.kmeans.restarts import Restarts
 from qkernel.kmeans.simulated import SimulatedMeter
+from qkernel.studies.kmeans.classical import best_from_starts
 
 _DIGITS = 12  # so that rounding does not break what is a tie
 
 
 @dataclass(frozen=True)
-class Run:
+class Clustering:
     labels: np.ndarray
     changes: list[int]
     """The labels changed in each pass of the start that was kept."""
     circuits: int
+    starts: ArrayLike = ()
+    """The first centroids, (starts, clusters, 2)."""
 
 
 def unit_vectors(X: np.ndarray) -> np.ndarray:
@@ -57,12 +60,15 @@ class Original:
     packed: int | None = None
     """Simulate whole circuits of this many qubits, in place of the closed form."""
 
-    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Run:
-        units, rng = unit_vectors(X), np.random.default_rng(seed)
-        runs = [self._descend(units, n_clusters, method, rng) for _ in range(self.n_init)]
-        labels, changes = max(runs, key=lambda run: _lengths(units, run[0], n_clusters).sum())
+    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Clustering:
+        units = unit_vectors(X)
+        rng = np.random.default_rng(seed)
+        starts = (self.draw_start(units, n_clusters, rng) for _ in range(self.n_init))
+        runs = [self._descend(units, start, method, rng) for start in starts]
+        labels, changes = max(runs, key=lambda run: _fit(units, run[0], n_clusters))
+        passes = sum(len(changes) for _, changes in runs)
         packing = Packing(len(X) * n_clusters, method.blocks_within(self.packed))
-        return Run(labels, changes, packing.n_circuits * sum(len(run[1]) for run in runs))
+        return Clustering(labels, changes, packing.n_circuits * passes)
 
     def angles(self, vectors: np.ndarray, method: Method) -> np.ndarray:
         # The original's state preparation ignores the base.
@@ -78,36 +84,35 @@ class Original:
         return ((distances < distances[:, :1]) * np.arange(distances.shape[1])).max(axis=1)
 
     def _descend(
-        self, units: np.ndarray, n_clusters: int, method: Method, rng: np.random.Generator
+        self, units: np.ndarray, centroids: np.ndarray, method: Method, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[int]]:
-        meter, centroids = _meter(self, method), self._start(units, n_clusters, rng)
+        meter = _meter(self, method)
         rows = on_circle(self.angles(units, method))
         labels = np.zeros(len(units), int)  # the first pass is compared with these
         changes: list[int] = []
         for _ in range(self.max_iter):
             distances = meter(rows, on_circle(self.angles(centroids, method)), rng)
-            before, labels = labels, self.choose(distances.round(_DIGITS))
+            before = labels
+            labels = self.choose(distances.round(_DIGITS))
             changes.append(int(np.count_nonzero(labels != before)))
             if changes[-1] < math.ceil(SAMPLED_TOL * len(units)):
                 break
-            sums = _sums(units, labels, n_clusters)
+            sums = _sums(units, labels, len(centroids))
             centroids = np.where(sums.any(axis=1, keepdims=True), sums, centroids)
         return labels, changes
 
-    def _start(self, units: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    def draw_start(
+        self, units: np.ndarray, n_clusters: int, rng: np.random.Generator
+    ) -> np.ndarray:
         if self.start == "mirrored":
-            return _mirrored(self.base)
+            return on_circle(np.radians([self.base + 45, self.base - 45]))
         if self.start == "rows":
             points = units[rng.choice(len(units), n_clusters, replace=False)]
         else:
             points = rng.uniform(-1, 1, (n_clusters, 2))
-        if self.rescale == "none":
-            return points
-        return (
-            unit_vectors(points)
-            if self.rescale == "unit"
-            else Frame.of(points).standardised(points)
-        )
+        if self.rescale == "z-score":
+            return Frame.of(points).standardised(points)
+        return unit_vectors(points) if self.rescale == "unit" else points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,72 +122,66 @@ class Corrected:
     name: ClassVar[str] = "corrected"
     shots: int | None = 100
     max_iter: int = 100
+    tol: float | None = None
     n_init: int = 10
-    start: Literal["k-means++", "random", "points", "mirrored"] = "k-means++"
+    start: Literal["k-means++", "random"] | Original = "k-means++"
+    """A rule of its own, or the one start that this original takes with the same seed."""
     length: float = 1.0
-    """A factor on the starting points."""
+    """A factor on that start."""
     packed: int | None = None
 
-    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Run:
-        if self.packed:
-            return self._run_packed(X, n_clusters, method, seed)
-        init: str | np.ndarray = self.start
-        if self.start in ("points", "mirrored"):
-            points = np.random.default_rng(seed).uniform(-1, 1, (n_clusters, 2))
-            points = points if self.start == "points" else _mirrored(0)
+    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Clustering:
+        init: str | np.ndarray
+        if isinstance(self.start, Original):
+            points = self.start.draw_start(unit_vectors(X), n_clusters, np.random.default_rng(seed))
             init = Frame.of(X).cartesian(points, np.full(n_clusters, self.length))
-        model = QuantumKMeans(n_clusters, method.name, init, self.n_init, self.max_iter)
-        model.shots, model.random_state = self.shots, seed
-        return Run(model.fit(X).labels_, model.changes_, model.n_circuits_)
-
-    def _run_packed(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Run:
-        """What the estimator does on a device."""
-        found = Search(
-            units=unit_vectors(X),
-            n_clusters=n_clusters,
-            init=self.start,
-            n_starts=self.n_init,
-            few=math.ceil(SAMPLED_TOL * len(X)),
-            max_iter=self.max_iter,
-            seed=seed,
-        ).together(_meter(self, method))
-        circuits = found.n_circuits(method.blocks_within(self.packed))
-        return Run(found.best.labels, found.best.changes, circuits)
+        else:
+            init = self.start
+        if self.packed:  # what the estimator does on a device
+            restarts = Restarts(
+                unit_vectors(X), n_clusters, init, self.n_init, SAMPLED_TOL, self.max_iter, seed
+            )
+            best, passes = restarts.together(_meter(self, method))
+            circuits = restarts.n_circuits(passes, method.blocks_within(self.packed))
+            return Clustering(best.labels, best.changes, circuits)
+        model = QuantumKMeans(n_clusters, method.name, init, self.n_init, self.max_iter, self.tol)
+        model.shots = self.shots
+        model.random_state = seed
+        return Clustering(model.fit(X).labels_, model.changes_, model.n_circuits_, model.starts_)
 
 
 @dataclass(frozen=True)
 class Classical:
-    """Lloyd's algorithm from one random start, as in the published comparison."""
+    """scikit-learn's k-means, with the very starts and the passes that its rival gets."""
 
     name: ClassVar[str] = "classical"
     shots: ClassVar[None] = None
-    on_unit_vectors: bool
+    rival: Corrected
+    on_raw_rows: bool = False
+    """In place of the unit vectors that the rival sees."""
 
-    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Run:
-        model = KMeans(n_clusters, init="random", n_init=1, random_state=seed)
-        model.fit(unit_vectors(X) if self.on_unit_vectors else X)
-        return Run(model.labels_, [0] * model.n_iter_, 0)  # it tells only the number of passes
-
-
-Algorithm = Original | Corrected | Classical
-
-
-def _mirrored(base: float) -> np.ndarray:
-    return on_circle(np.radians([base + 45, base - 45]))
+    def run(self, X: np.ndarray, n_clusters: int, method: Method, seed: int) -> Clustering:
+        starts = np.array(self.rival.run(X, n_clusters, method, seed).starts)
+        if self.on_raw_rows:
+            starts = Frame.of(X).mean + Frame.of(X).scale * starts
+        points = X if self.on_raw_rows else unit_vectors(X)
+        fit = best_from_starts(points, starts, self.rival.max_iter)
+        return Clustering(fit.labels_, [0] * fit.n_iter_, 0)  # it tells only the number of passes
 
 
 def _sums(units: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
     return (labels == np.arange(n_clusters)[:, None]) @ units
 
 
-def _lengths(units: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    return np.linalg.norm(_sums(units, labels, n_clusters), axis=1)
+def _fit(units: np.ndarray, labels: np.ndarray, n_clusters: int) -> float:
+    """Σ cos Δ between the rows and the mean directions of their clusters."""
+    return np.linalg.norm(_sums(units, labels, n_clusters), axis=1).sum()
 
 
 def _meter(algorithm: Original | Corrected, method: Method) -> Meter:
     shots = algorithm.shots
     if algorithm.packed is None or shots is None:
-        return SimulatedMeter(shots, None)
+        return SimulatedMeter(method, shots)
 
     def measure(units: np.ndarray, centroids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         packing = Packing(len(units) * len(centroids), method.blocks_within(algorithm.packed))
@@ -197,5 +196,6 @@ def _meter(algorithm: Original | Corrected, method: Method) -> Meter:
 @cache
 def _whole_circuit(method: Method, n_blocks: int) -> tuple[Outcomes, np.ndarray]:
     """The packed circuit, and the bits of each of its outcomes."""
+    # Bit j of an outcome's number is what block j read.
     bits = (np.arange(2**n_blocks)[:, None] >> np.arange(n_blocks)) & 1
     return compile_outcomes(packed_circuit(method, n_blocks)), bits.astype(float)

@@ -1,14 +1,27 @@
 """The eight published observations: what is claimed, what is varied to test it, and why it is."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+from qkernel.kmeans.estimator import SAMPLED_TOL
 from qkernel.studies.kmeans.algorithms import Classical, Corrected, Original
 from qkernel.studies.kmeans.probes import WIDTHS
 from qkernel.studies.kmeans.trials import Case
 
 SHOT_COUNTS = (1, 10, 100, 1024, 8192)
-_ORIGINAL, _CORRECTED = Original(shots=None), Corrected(shots=None)
+_ORIGINAL = Original(shots=None)
+_CORRECTED = Corrected(shots=None)
 _SIGNED = replace(_ORIGINAL, signed=True)
+_AS_DRAWN = Original(rescale="none")
+# `QuantumKMeans` on the original's terms: its one start, its passes and its rule for stopping.
+_LEVEL = Corrected(shots=None, start=_ORIGINAL, max_iter=_ORIGINAL.max_iter, tol=SAMPLED_TOL)
+RIVALS = {
+    "same start": _LEVEL,
+    "random rows": replace(_CORRECTED, start="random", n_init=1),
+    "k-means++": replace(_CORRECTED, n_init=1),
+    "10 starts": _CORRECTED,
+}
+"""The starts from which `QuantumKMeans` meets classical k-means."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +38,22 @@ def shots_label(shots: int | None) -> str:
     return "exact" if shots is None else "1 shot" if shots == 1 else f"{shots} shots"
 
 
+def _contest(label: str, **settings: Any) -> list[Case]:
+    """The original, ours on the same terms, and ours with its own starts."""
+    return [
+        Case(label, Original(**settings)),
+        Case(f"{label}, same start", replace(_LEVEL, **settings)),
+        Case(label, Corrected(**settings)),
+    ]
+
+
 def _by_shots(*counts: int | None) -> list[Case]:
-    return [Case(shots_label(n), kind(shots=n)) for kind in (Original, Corrected) for n in counts]
+    return [case for n in counts for case in _contest(shots_label(n), shots=n)]
+
+
+def _by_passes(*caps: int) -> list[Case]:
+    cases = [case for n in caps for case in _contest(f"at most {n}", shots=100, max_iter=n)]
+    return cases + _contest("at most 20, 1 shot", shots=1, max_iter=20)
 
 
 def _collapse_cases() -> list[Case]:
@@ -43,9 +70,9 @@ def _collapse_cases() -> list[Case]:
             for base in (0, 135)
             for label, original in starts.items()
         ),
-        Case("random points", replace(_CORRECTED, start="points")),
-        Case("rows", replace(_CORRECTED, start="random", n_init=1)),
-        Case("mirrored", replace(_CORRECTED, start="mirrored")),
+        Case("random points", replace(_CORRECTED, start=_AS_DRAWN)),
+        Case("rows", RIVALS["random rows"]),
+        Case("mirrored", replace(_CORRECTED, start=starts["mirrored"])),
     ]
 
 
@@ -87,15 +114,7 @@ CLAIMS = [
         "Two centroids on a circle settle within a few passes. One shot per distance changes "
         "more than 5% of the labels by chance alone, so such a run seldom stops by itself. Other "
         "runs here take 100 shots.",
-        [
-            Case(
-                f"at most {cap}" + (", 1 shot" if shots == 1 else ""),
-                kind(shots=shots, max_iter=cap),
-            )
-            for kind in (Original, Corrected)
-            for shots, caps in [(100, (1, 2, 3, 4, 5, 10, 20)), (1, (20,))]
-            for cap in caps
-        ],
+        _by_passes(1, 2, 3, 4, 5, 10, 20),
         "passes",
     ),
     Claim(
@@ -122,9 +141,9 @@ CLAIMS = [
         [
             Case("z-scored and normalised", Original()),
             Case("z-scored", Original(rescale="z-score")),
-            Case("as drawn", Original(rescale="none")),
-            Case("as drawn, 1 start", Corrected(start="points")),
-            Case("100 times as long, 1 start", Corrected(start="points", length=100)),
+            Case("as drawn", _AS_DRAWN),
+            Case("as drawn, 1 start", Corrected(start=_AS_DRAWN)),
+            Case("100 times as long, 1 start", Corrected(start=_AS_DRAWN, length=100)),
         ],
     ),
     Claim(
@@ -132,21 +151,20 @@ CLAIMS = [
         "Classical k-means wins, even on normalised data.",
         "The folded angle gives (x, y) and (x, −y) one value, so the boundary cannot tilt, and "
         "rows at the top and bottom fall on its wrong side. Classical k-means sees both "
-        "coordinates, and so does a signed angle, though only with a better start: the original's "
-        "lies across the arcs half the time. With three clusters another fault adds to this: the "
-        "original takes the last centroid that beats the first, not the nearest. The quantum runs "
-        "here are exact.",
+        "coordinates, and so does a signed angle; for both, the start then decides. With three "
+        "clusters the original also takes the last centroid that beats the first, not the nearest. "
+        "The quantum runs here are exact, and classical k-means gets their very starts.",
         [
-            Case("raw rows", Classical(on_unit_vectors=False)),
-            Case("unit vectors", Classical(on_unit_vectors=True)),
             Case("as published", _ORIGINAL),
             Case("signed", _SIGNED),
-            Case("1 start", replace(_CORRECTED, n_init=1)),
-            Case("10 starts", _CORRECTED),
+            *(Case(label, rival) for label, rival in RIVALS.items()),
+            *(Case(label, Classical(rival)) for label, rival in RIVALS.items()),
+            Case("same start, raw rows", Classical(_LEVEL, on_raw_rows=True)),
             Case("three arcs", _ORIGINAL, has_three_arcs=True),
             Case("three arcs, signed", _SIGNED, has_three_arcs=True),
             Case("three arcs, nearest", replace(_ORIGINAL, true_nearest=True), has_three_arcs=True),
             Case("three arcs, both", replace(_SIGNED, true_nearest=True), has_three_arcs=True),
+            Case("three arcs, same start", _LEVEL, has_three_arcs=True),
             Case("three arcs", _CORRECTED, has_three_arcs=True),
         ],
     ),

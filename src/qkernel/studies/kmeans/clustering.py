@@ -1,13 +1,10 @@
 """Cluster one table, and compare the result with classical k-means."""
 
 import logging
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from qkernel.checks import check_count
@@ -21,6 +18,7 @@ from qkernel.reporting.markdown import Rows, escape, markdown_table
 from qkernel.reporting.spreadsheet import csv_text
 from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import content_hash
+from qkernel.studies.kmeans.classical import best_from_starts, classical_kmeans
 from qkernel.studies.kmeans.plots import cluster_plot
 from qkernel.studies.kmeans.scores import misplaced, renamed_to_match
 
@@ -39,38 +37,45 @@ _REFERENCES = {
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Settings:
-    model: QuantumKMeans
-    seed: int = 42
-
-
-def run(name: str, table: Table, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
+def run(name: str, table: Table, model: QuantumKMeans, folders: OutputFolders) -> dict[str, Any]:
+    """Fit `model`, whose `random_state` is the study's seed, and store what it found."""
+    seed = check_count("random_state", model.random_state, least=0)
+    if check_count("n_clusters", model.n_clusters) > MOST_CLUSTERS:
+        raise InputError(
+            f"this study takes at most {MOST_CLUSTERS:,} clusters, got {model.n_clusters:,}; "
+            "lower `n_clusters`, or use QuantumKMeans itself"
+        )
     with reserved(folders):
-        findings = cluster(name, table, settings)
+        findings = _findings(name, table, model.fit(table.X))
         recorded = {key: findings.summary[key] for key in _FROM_SUMMARY}
-        recorded |= {key: np.array(getattr(settings.model, key)).tolist() for key in _FROM_MODEL}
+        recorded |= {key: np.array(getattr(model, key)).tolist() for key in _FROM_MODEL}
         data_hash = content_hash(table.X, table.labels)
-        store_findings(folders, Manifest(STUDY, recorded, settings.seed, data_hash), findings)
+        store_findings(folders, Manifest(STUDY, recorded, seed, data_hash), findings)
     return findings.summary
 
 
-def cluster(name: str, table: Table, settings: Settings) -> Findings:
-    if (count := check_count("n_clusters", settings.model.n_clusters)) > MOST_CLUSTERS:
-        raise InputError(
-            f"this study takes at most {MOST_CLUSTERS:,} clusters, got {count:,}; lower "
-            "--clusters, or use QuantumKMeans itself"
-        )
-    model = clone(settings.model).set_params(random_state=settings.seed).fit(table.X)
-    frame, labels = Frame.of(table.X), model.labels_
-    units = model.standardised_directions(table.X)
-    if len(units) * count > _MANY_PAIRS:  # scikit-learn shows no progress
+def _classical_labels(rows: np.ndarray, units: np.ndarray, model: QuantumKMeans) -> dict[str, Any]:
+    """On unit vectors, from the model's very starts. On standardised `rows`, from as many starts
+    by the same rule: ours are blind to radius, and would hold back a method that sees it."""
+    if len(units) * model.n_clusters > _MANY_PAIRS:  # scikit-learn shows no progress
         _log.info("running classical k-means, twice, to compare with")
-    classical = KMeans(model.n_clusters, n_init=model.n_init, random_state=settings.seed)
-    references = {
-        "classical": renamed_to_match(classical.fit_predict(frame.standardised(table.X)), labels),
-        "classical_on_directions": classical.fit_predict(units),
+    rule = {"init": model.init, "n_init": model.n_init, "random_state": model.random_state}
+    on_rows = classical_kmeans(model.n_clusters, model.max_iter, **rule).fit_predict(rows)
+    has_direction = units.any(axis=1)
+    fit = best_from_starts(units[has_direction], model.starts_, model.max_iter)
+    on_units = model.labels_.copy()  # neither method can place a row at the mean
+    on_units[has_direction] = renamed_to_match(fit.labels_, on_units[has_direction])
+    return {
+        "classical": renamed_to_match(on_rows, model.labels_),
+        "classical_on_directions": on_units,
     }
+
+
+def _findings(name: str, table: Table, model: QuantumKMeans) -> Findings:
+    frame = Frame.of(table.X)
+    labels = model.labels_
+    units = model.standardised_directions(table.X)
+    references = _classical_labels(frame.standardised(table.X), units, model)
     if table.labels is not None:
         references["classes"] = pd.factorize(table.labels)[0]
     summary = {
@@ -141,8 +146,8 @@ def description(summary: dict[str, Any]) -> list[str]:
         f"Method {summary['method']}: {summary['circuits']:,} circuits of {summary['qubits']} "
         f"qubit(s), {summary['shots'] or 'no'} shots. {_origin(summary)}.",
     ]
-    if constant := summary["constant_features"]:
-        lines.append(f"Constant, and so ignored: {', '.join(constant)}.")
+    if summary["constant_features"]:
+        lines.append(f"Constant, and so ignored: {', '.join(summary['constant_features'])}.")
     if count := summary["rows_at_the_mean"]:
         lines.append(f"{count} row(s) at the mean have no direction, and are put in cluster 0.")
     return lines
@@ -161,21 +166,20 @@ def _origin(summary: dict[str, Any]) -> str:
 
 
 def _report(summary: dict[str, Any]) -> list[str]:
-    centres = [
-        [str(label), f"{size:,}", *(f"{value:.4g}" for value in centre)]
-        for label, (size, centre) in enumerate(
-            zip(summary["sizes"], summary["centres"], strict=True)
-        )
-    ]
+    centres = [["Cluster", "Rows", *summary["features"]]]
+    for label, centre in enumerate(summary["centres"]):
+        centres.append([str(label), f"{summary['sizes'][label]:,}", *(f"{x:.4g}" for x in centre)])
     return [
         "# Quantum k-means",
         *map(escape, description(summary)),
         "The cost is the sum of 1 − cos Δ, where Δ is the angle between a row and its centroid, "
         "seen from the mean after standardising each column.",
         "## Centres",
-        markdown_table([["Cluster", "Rows", *summary["features"]], *centres]),
+        markdown_table(centres),
         "## Agreement",
         markdown_table(agreement_rows(summary)),
+        "Classical k-means has as many starts and passes: on unit vectors the very same starts, "
+        "and on standardised rows ones drawn by the same rule. It stops when no label changes.",
         "ARI is the adjusted Rand index: 1 for equal partitions, about 0 for unrelated ones. This "
         "method ignores a row's distance from the mean. Where it agrees with classical k-means on "
         "unit vectors but not on standardised rows, that distance is what it has missed. It "

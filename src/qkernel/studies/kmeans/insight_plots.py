@@ -70,4 +70,4 @@ def overview_plot(by_claim: Sequence[Trials]) -> Plot:
         figure.legend(handles=keys, loc="outside upper center", ncols=3)
 
     caption = "Means for negative rotation on 40 rows, or on 60 for three arcs."
-    return Plot(caption, render_png(draw, (11, 13)))
+    return Plot(caption, render_png(draw, (11, 17)))

@@ -1,6 +1,5 @@
 """The eight experiments, original against corrected."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -22,35 +21,25 @@ from qkernel.studies.kmeans.trials import Case, Trial, run_case
 STUDY = "kmeans_insights"
 
 
-@dataclass(frozen=True)
-class Settings:
-    states: int = 50
-    """Random states for each setting, method and size."""
-    seed: int = 42
-
-    def __post_init__(self) -> None:
-        check_count("states", self.states)
-
-
-def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
-    manifest = Manifest(STUDY, {"states": settings.states}, settings.seed, content_hash(arcs().X))
+def run(folders: OutputFolders, states: int = 50, seed: int = 42) -> dict[str, Any]:
+    """Run each setting, method and size from `states` random states, and store the findings."""
+    check_count("states", states)
+    manifest = Manifest(STUDY, {"states": states}, seed, content_hash(arcs().X))
     with reserved(folders):
-        findings = investigate(settings)
+        findings = _investigate(states, seed)
         store_findings(folders, manifest, findings)
     return findings.summary
 
 
-def investigate(settings: Settings) -> Findings:
+def _investigate(states: int, seed: int) -> Findings:
     cases = dict.fromkeys(case for claim in CLAIMS for case in claim.cases)
-    results = {
-        case: run_case(case, settings.states, settings.seed) for case in progress(cases, "settings")
-    }
-    report = ["# Eight observations on rotational k-means", _introduction(settings)]
+    results = {case: run_case(case, states, seed) for case in progress(cases, "settings")}
+    report = ["# Eight observations on rotational k-means", _introduction(states)]
     insights, records, by_claim = [], [], []
     for number, (claim, read) in enumerate(zip(CLAIMS, READERS, strict=True), 1):
         trials = {f"{c.algorithm.name}: {c.label}": results[c][0] for c in claim.cases}
         by_claim.append(trials)
-        reading = read(trials, settings.seed)
+        reading = read(trials, seed)
         insights.append(
             {
                 "number": number,
@@ -76,19 +65,21 @@ def investigate(settings: Settings) -> Findings:
             markdown_table(reading.table) if reading.table else "",
         ]
     return Findings(
-        summary={"states": settings.states, "insights": insights},
+        summary={"states": states, "insights": insights},
         report=report,
         files={"measurements.csv": csv_text(pd.DataFrame(records).round(6))},
-        plots={"fold.png": fold_plot(settings.seed), "insights.png": overview_plot(by_claim)},
+        plots={"fold.png": fold_plot(seed), "insights.png": overview_plot(by_claim)},
     )
 
 
-def _introduction(settings: Settings) -> str:
+def _introduction(states: int) -> str:
     return (
         "The claims are the QHAna project's, from its notes on quantum k-means. Its costume data "
         "are not shipped, so they are tested on two opposite arcs of 140°, turned by 30° unless "
-        'stated. "Original" is a model of its program, and "corrected" is `QuantumKMeans`.\n\n'
-        f"Each line of a table is the mean over {settings.states} random states for each of three "
+        'stated. "Original" is a model of its program, and "corrected" is `QuantumKMeans`. '
+        'Under "same start" it has the original\'s one start, passes and rule for stopping; '
+        "otherwise, unless stated, its own ten starts by k-means++.\n\n"
+        f"Each line of a table is the mean over {states} random states for each of three "
         "methods. Three figures in a cell are for negative rotation, destructive interference and "
         "state preparation, which is also how `measurements.csv` splits every figure. Wrong rows "
         "are counted after the best renaming of the clusters, and ARI is the adjusted Rand index. "

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 from matplotlib.typing import ColorType
+from sklearn.decomposition import PCA
 
 from qkernel.datasets.tables import Table
 from qkernel.kmeans import QuantumKMeans
@@ -20,21 +21,25 @@ _FEW_ROWS, _MOST_ROWS = 300, 3000
 
 def cluster_plot(table: Table, model: QuantumKMeans, differs: np.ndarray) -> Plot:
     shown = np.random.default_rng(0).permutation(len(table.X))[:_MOST_ROWS]
-    rows, centres, names = table.X[shown], model.cluster_centers_, table.feature_names
-    units, directions = model.standardised_directions(rows), model.directions_
+    rows = table.X[shown]
+    centres = model.cluster_centers_
+    units = model.standardised_directions(rows)
+    directions = model.directions_
+    names = table.feature_names
     caption = "The clusters in the plane, and on the circle, where only direction is left."
     if len(names) == 1:
         rows, centres = (np.pad(points, [(0, 0), (0, 1)]) for points in (rows, centres))
     elif len(names) > 2:
         frame = Frame.of(table.X)
         rows, centres = (frame.standardised(points) for points in (rows, centres))
-        plane = np.linalg.svd(rows, full_matrices=False)[2][:2].T
+        plane = PCA(2, random_state=0).fit(rows).components_.T
         rows, centres, units, directions = (a @ plane for a in (rows, centres, units, directions))
         names = ["First principal component", "Second principal component"]
         caption += " Both are projected on two principal components, so unit vectors look shorter."
     if len(shown) < len(table.X):
         caption += f" A random {len(shown):,} rows are shown."
-    labels, colours = model.labels_[shown], cluster_colours(len(centres))
+    labels = model.labels_[shown]
+    colours = cluster_colours(len(centres))
 
     def draw(figure: Figure) -> None:
         flat, circle = figure.subplots(1, 2)
@@ -62,11 +67,10 @@ def cluster_colours(count: int) -> np.ndarray:
 
 
 def _scatter(axes: Axes, points: np.ndarray, colours: np.ndarray, ringed: np.ndarray) -> None:
-    (x, y), size = points.T, 24 if len(points) <= _FEW_ROWS else 6
+    x, y = points.T
+    size = 24 if len(points) <= _FEW_ROWS else 6
     axes.scatter(x, y, c=colours, s=size, linewidths=0)
-    axes.scatter(
-        x[ringed], y[ringed], 4 * size, facecolors="none", edgecolors="black", lw=size / 30
-    )
+    axes.scatter(x[ringed], y[ringed], 4 * size, fc="none", ec="black", lw=size / 30)
 
 
 def draw_circle(axes: Axes, units: np.ndarray, colours: np.ndarray, ringed: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Two measurements of single passes, which whole runs would hide."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,19 @@ _DRAWS = 20_000
 
 def packed_passes(seed: int) -> list[dict[str, Any]]:
     """One pass over the 40 arcs on Aer. Pure shot noise has an error of about 1."""
-    units, centroids = unit_vectors(arcs().X), on_circle(np.radians([10, 250]))
-    rng, records = np.random.default_rng(seed), []
-    exact = SimulatedMeter(None, None)(units, centroids, rng)
+    units = unit_vectors(arcs().X)
+    centroids = on_circle(np.radians([10, 250]))
+    exact = 1 - units @ centroids.T
     variance = np.sum(exact * (2 - exact)) / _AER_SHOTS
+    rng = np.random.default_rng(seed)
+    records = []
     with Device("aer") as device:
-        for name in METHODS:
-            for width in WIDTHS:
-                meter = DeviceMeter.of(device, Method.choose(name, 2), width, _AER_SHOTS)
-                squares = np.sum((meter(units, centroids, rng) - exact) ** 2)
-                circuits = sum(job["entries"] for job in meter.passes[0]["jobs"])
-                error = float(np.sqrt(squares / variance))
-                records.append(
-                    {"method": name, "qubits": width, "circuits": circuits, "error": error}
-                )
+        for name, width in product(METHODS, WIDTHS):
+            meter = DeviceMeter.of(device, Method.choose(name, 2), width, _AER_SHOTS)
+            squares = np.sum((meter(units, centroids, rng) - exact) ** 2)
+            circuits = sum(job["entries"] for job in meter.passes[0]["jobs"])
+            error = float(np.sqrt(squares / variance))
+            records.append({"method": name, "qubits": width, "circuits": circuits, "error": error})
     return records
 
 
@@ -43,7 +43,8 @@ def flips(shots: int, margin: float, seed: int) -> dict[str, float]:
     degrees from their boundary."""
     rng = np.random.default_rng([seed, shots])
     rows = on_circle(np.full(_DRAWS, np.radians(90 - margin)))
-    distances = SimulatedMeter(shots, None)(rows, on_circle(np.array([0, np.pi])), rng)
+    meter = SimulatedMeter(Method.choose("auto", 2), shots)
+    distances = meter(rows, on_circle(np.array([0, np.pi])), rng)
     # The right centroid's ones and the wrong one's zeros are one binomial; a tie counts half.
     against = binom(2 * shots, (1 - np.sin(np.radians(margin))) / 2)
     return {

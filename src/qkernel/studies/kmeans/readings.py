@@ -1,6 +1,6 @@
 """What each experiment measured, in words. Every figure comes from the runs on 40 rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from qkernel.kmeans.directions import angles_of
 from qkernel.reporting.markdown import Rows
 from qkernel.studies.kmeans import probes
 from qkernel.studies.kmeans.algorithms import unit_vectors
-from qkernel.studies.kmeans.claims import SHOT_COUNTS, shots_label
+from qkernel.studies.kmeans.claims import RIVALS, SHOT_COUNTS, shots_label
 from qkernel.studies.kmeans.trials import Trial
 
 Trials = Mapping[str, Trial]
@@ -76,22 +76,14 @@ def _qubits(trials: Trials, seed: int) -> Reading:
 
 
 def _passes(trials: Trials, seed: int) -> Reading:
-    names = [
-        f"{kind}: at most 20{more}"
-        for more in ("", ", 1 shot")
-        for kind in ("original", "corrected")
-    ]
+    names = [name for name in trials if "at most 20" in name]
     passes = [f"{trials[name].mean('passes'):.1f}" for name in names]
-    changes = {
-        name: np.mean(
-            [[*run.changes, 0, 0, 0, 0][:5] for runs in trials[name].runs for run in runs], axis=0
-        )
-        for name in names
-    }
+    changes = {name: trials[name].changes_in_passes(5) for name in names}
     rows = [[name, *(f"{count:.1f}" for count in counts)] for name, counts in changes.items()]
     return Reading(
-        f"Allowed 20 passes, the original takes {passes[0]} and the corrected {passes[1]}; at one "
-        f"shot, {passes[2]} and {passes[3]}. Allowed 2, 5 and 20, the corrected misplaces "
+        "Allowed 20 passes, the original, the corrected from the same start and the corrected "
+        f"from its own take {_listing(passes[:3])}; at one shot, {_listing(passes[3:])}. Allowed "
+        "2, 5 and 20, the last of them misplaces "
         f"{_wrong(trials, *(f'corrected: at most {cap}' for cap in (2, 5, 20)))} rows.",
         [{"case": name, "changed": counts.tolist()} for name, counts in changes.items()],
         [["Mean labels changed in pass", "1", "2", "3", "4", "5"], *rows],
@@ -105,13 +97,13 @@ def _shots(trials: Trials, seed: int) -> Reading:
         [shots_label(n), *("{measured:.1%} ({expected:.1%})".format(**flip) for flip in row)]
         for n, row in zip(SHOT_COUNTS, flips, strict=True)
     ]
-    original, corrected = (
-        _wrong(trials, *(f"{kind}: {shots_label(n)}" for n in (1, 10, 100, 8192)))
-        for kind in ("original", "corrected")
+    original, level, corrected = (
+        _wrong(trials, *(name.format(shots_label(n)) for n in (1, 10, 100, 8192)))
+        for name in ("original: {}", "corrected: {}, same start", "corrected: {}")
     )
     return Reading(
-        f"At 1, 10, 100 and 8192 shots the original misplaces {original} rows, and the corrected "
-        f"{corrected}.",
+        f"At 1, 10, 100 and 8192 shots the original misplaces {original} rows. The corrected "
+        f"misplaces {level} from the same start, and {corrected} from ten of its own.",
         [flip for row in flips for flip in row],
         [header, *rows],
     )
@@ -145,14 +137,17 @@ def _classical(trials: Trials, seed: int) -> Reading:
     degrees = np.degrees(angles_of(unit_vectors(original.table.X)))
     wrong = [{"row": int(i), "degrees": degrees[i]} for i in np.flatnonzero(is_usually_wrong)]
     places = _listing([f"{row['degrees']:.0f}°" for row in wrong])
-    three = [trials[f"{kind}: three arcs"].mean("ari") for kind in ("original", "corrected")]
+    ours = _listing([_perfect(trials[f"corrected: {start}"]) for start in RIVALS])
+    theirs = _listing([_perfect(trials[f"classical: {start}"]) for start in RIVALS])
+    three = ("original: three arcs", "corrected: three arcs, same start", "corrected: three arcs")
+    scores = [f"{trials[name].mean('ari'):.2f}" for name in three]
     return Reading(
         f"The original is perfect in {_perfect(original)} of runs: it misplaces "
-        f"{original.mean('wrong'):.1f} rows, at {places}. From one start, classical k-means on "
-        f"unit vectors is perfect in {_perfect(trials['classical: unit vectors'])} and the "
-        f"corrected in {_perfect(trials['corrected: 1 start'])}; from ten, "
-        f"{_perfect(trials['corrected: 10 starts'])}. On three arcs the ARI is {three[0]:.2f} "
-        f"for the original and {three[1]:.2f} corrected.",
+        f"{original.mean('wrong'):.1f} rows, at {places}. From the same start, from random rows, "
+        f"from one k-means++ start and from ten, the corrected is perfect in {ours}. Classical "
+        f"k-means, on the same unit vectors and from those very starts, is perfect in {theirs}. "
+        f"On three arcs the ARI is {scores[0]} for the original; for the corrected it is "
+        f"{scores[1]} from the same start, and {scores[2]} from ten of its own.",
         wrong,
     )
 
@@ -171,14 +166,5 @@ def _collapse(trials: Trials, seed: int) -> Reading:
     )
 
 
-READERS: list[Callable[[Trials, int], Reading]] = [
-    _start,
-    _qubits,
-    _passes,
-    _shots,
-    _statevector,
-    _rescaling,
-    _classical,
-    _collapse,
-]
+READERS = (_start, _qubits, _passes, _shots, _statevector, _rescaling, _classical, _collapse)
 """In the order of the claims."""

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from qkernel.datasets.clusters import ARCS_ROTATION, arcs, three_arcs
 from qkernel.datasets.tables import Table
 from qkernel.kmeans.methods import METHODS, Method
-from qkernel.studies.kmeans.algorithms import Algorithm, Run
+from qkernel.studies.kmeans.algorithms import Classical, Clustering, Corrected, Original
 from qkernel.studies.kmeans.scores import misplaced
 
 SIZES = (40, 25)
@@ -19,15 +19,9 @@ SIZES = (40, 25)
 @dataclass(frozen=True)
 class Case:
     label: str = field(compare=False)
-    algorithm: Algorithm
+    algorithm: Original | Corrected | Classical
     rotation: float = ARCS_ROTATION
     has_three_arcs: bool = False
-
-    @property
-    def tables(self) -> list[Table]:
-        if self.has_three_arcs:
-            return [three_arcs(self.rotation)]
-        return [arcs(self.rotation, size) for size in SIZES]
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class Trial:
     """The runs of one case on one table."""
 
     table: Table
-    runs: list[list[Run]]
+    runs: list[list[Clustering]]
     """By method, then random state."""
     shots_each: int | None
 
@@ -69,6 +63,11 @@ class Trial:
     def mean(self, measure: str, methods: slice = slice(None)) -> float:
         return float(self.measures[measure][methods].mean())
 
+    def changes_in_passes(self, count: int) -> np.ndarray:
+        """The mean number of labels that each of the first `count` passes changed."""
+        padded = [(run.changes + [0] * count)[:count] for runs in self.runs for run in runs]
+        return np.mean(padded, axis=0)
+
     def partitions(self, methods: slice = slice(None)) -> int:
         """How many different ones came up, whatever the clusters were called."""
         labels = self.labels[methods].reshape(-1, len(self.table.X))
@@ -96,19 +95,19 @@ class Trial:
 def run_case(case: Case, n_states: int, seed: int) -> list[Trial]:
     """Each method has random states of its own, which are the same in every case."""
     states = np.random.default_rng(seed).integers(2**32, size=(len(METHODS), n_states)).tolist()
-    methods = [Method.choose(name, 2) for name in METHODS]
-    n_clusters = 3 if case.has_three_arcs else 2
-    return [
-        Trial(
-            table,
-            [
-                [case.algorithm.run(table.X, n_clusters, method, state) for state in own]
-                for method, own in zip(methods, states, strict=True)
-            ],
-            case.algorithm.shots,
-        )
-        for table in case.tables
-    ]
+    if case.has_three_arcs:
+        tables = [three_arcs(case.rotation)]
+    else:
+        tables = [arcs(case.rotation, size) for size in SIZES]
+    trials = []
+    for table in tables:
+        n_clusters = 3 if case.has_three_arcs else 2
+        runs = [
+            [case.algorithm.run(table.X, n_clusters, Method.choose(name, 2), s) for s in own]
+            for name, own in zip(METHODS, states, strict=True)
+        ]
+        trials.append(Trial(table, runs, case.algorithm.shots))
+    return trials
 
 
 @lru_cache(maxsize=4096)  # few partitions come up, and scoring one takes longer than finding it
