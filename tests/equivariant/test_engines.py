@@ -5,6 +5,7 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix, Kraus, random_quantum_channel
 
+from qkernel import InputError
 from qkernel.equivariant import CHANNELS, Brickwork, engines
 
 I, X, Y, Z = np.eye(2), np.eye(2)[::-1], np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])  # noqa: E741
@@ -170,7 +171,7 @@ def test_each_engine_is_exact_or_refuses(seed, name):
             if engine in exact:
                 np.testing.assert_allclose(results(engine), expected, rtol=0, atol=1e-12)
             else:
-                with pytest.raises(ValueError, match=f"the {engine} engine is not exact"):
+                with pytest.raises(InputError, match=f"the {engine} engine is not exact"):
                     results(engine)
     assert largest > 1e-3
 
@@ -225,7 +226,7 @@ def test_batches_do_not_change_the_result(engine, monkeypatch):
 )
 def test_sizes_beyond_an_engine_are_refused(shape, charge, channel, engine, cause):
     model = Brickwork(np.ones(shape), charge)
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         model.gradient(np.ones((1, *shape)), (1, 0), channel, 0.1, engine=engine)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from qiskit.quantum_info import DensityMatrix, Kraus, SuperOp, random_quantum_channel
 
+from qkernel import InputError
 from qkernel.equivariant import CHANNELS, Brickwork, diagnostics
 from qkernel.equivariant.channels import noise_layer
 from qkernel.equivariant.coherence import coherence_rates
@@ -258,5 +259,5 @@ def with_channel(channel, gamma=0.1):
     ],
 )
 def test_mistakes_are_named(mistake, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         mistake()

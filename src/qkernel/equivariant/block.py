@@ -15,13 +15,13 @@ from qkernel.equivariant.sector import Sector
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class SectorBlock:
     sector: Sector
     start: np.ndarray
     unitaries: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, hopping: np.ndarray, sector: Sector) -> "Block":
+    def of(cls, layout: Layout, hopping: np.ndarray, sector: Sector) -> "SectorBlock":
         # Of all the states of one charge, the localised one has the lowest index.
         start = np.arange(len(sector)) < (1 if layout.localised else len(sector))
         return cls(sector, start / np.sqrt(start.sum()), sector.hopping_layers(layout, hopping))
@@ -32,7 +32,8 @@ class Block:
         damping = self.sector.diagonal(noise)
 
         def run(theta: np.ndarray) -> np.ndarray:
-            phases, rho = self.sector.phases(theta), np.outer(self.start, self.start)
+            phases = self.sector.phases(theta)
+            rho = np.outer(self.start, self.start)
             for layer in range(len(self.unitaries)):
                 rho = self._through_gates(rho, phases, layer, position)
                 rho *= damping
@@ -62,11 +63,14 @@ class Block:
 
     def all_gradients(self, theta: np.ndarray) -> np.ndarray:
         """Every noiseless derivative, (draws, depth, qubits), from one pass each way."""
-        phases, state, rotated = self.sector.phases(theta), self.start, []
+        phases = self.sector.phases(theta)
+        state = self.start
+        rotated = []
         for layer, unitary in enumerate(self.unitaries):
             rotated.append(state * phases[:, layer])
             state = rotated[-1] @ unitary.T
-        gradients, bra = np.empty(theta.shape), state.conj() * self.sector.z_0
+        gradients = np.empty(theta.shape)
+        bra = state.conj() * self.sector.z_0
         for layer in reversed(range(len(self.unitaries))):
             bra = bra @ self.unitaries[layer]
             gradients[:, layer] = -2 * (bra * rotated[layer]).imag @ self.sector.bits
@@ -81,7 +85,8 @@ class Block:
             filled = 1j * self.sector.bits[:, position[1]]
             rho *= filled[:, None] - filled
         # ρ is Hermitian, so UρU† = (ρU†)†U†: two products, each over all draws at once.
-        adjoint, size = self.unitaries[layer].conj().T, len(self.sector)
+        adjoint = self.unitaries[layer].conj().T
+        size = len(self.sector)
         half = (rho.reshape(-1, size) @ adjoint).reshape(rho.shape)
         return (np.conjugate(half.mT, order="C").reshape(-1, size) @ adjoint).reshape(rho.shape)
 

@@ -113,7 +113,7 @@ class NoiseLayer:
         """Populations change in the same way on every qubit, and never mix with coherences."""
         if self.width == 2 or self._present[_POPULATION_WITH_COHERENCE].any():
             return False
-        transfers = self.maps[:, ::3, ::3]
+        transfers = self.maps[:, ::3, ::3]  # entries 0 and 3 are the populations
         return len(transfers) == 1 or np.abs(transfers - transfers[0]).max() <= _ROUNDING
 
 
@@ -135,7 +135,8 @@ def noise_layer(channel: Channel | None, gamma: float, n_qubits: int) -> NoiseLa
     layer = NoiseLayer(from_kraus(kraus), n_qubits)
     if n_qubits % layer.width:
         raise InputError(f"a channel on pairs needs an even number of qubits, got {n_qubits}")
-    if len(kraus) not in (1, places := n_qubits // layer.width):
+    places = n_qubits // layer.width
+    if len(kraus) not in (1, places):
         raise InputError(
             f"the channel gave {len(kraus)} lists of Kraus operators for {places} "
             f"{'qubits' if layer.width == 1 else 'pairs'}; give one list, or one for each"

@@ -2,7 +2,6 @@
 
 import math
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +15,12 @@ _ANY_CHARGE_QUBITS = 10
 _MOST_MIXED_STATES = 50
 
 
-class CoherenceRates(NamedTuple):
-    worst: float
-    slowest: float
+def coherence_rates(channel: Channel, n_qubits: int, charge: int) -> tuple[float, float]:
+    """The fastest rate and the slowest.
 
-
-def coherence_rates(channel: Channel, n_qubits: int, charge: int) -> CoherenceRates:
-    """(1 − σ) / γ at γ = 10⁻³, for the extreme singular values σ of the map between coherences."""
+    They are (1 − σ) / γ at γ = 10⁻³, for the extreme singular values σ of the map between
+    coherences.
+    """
     values = _singular_values(noise_layer(channel, PROBE_GAMMA, n_qubits), charge)
     if values is None:
         raise InputError(
@@ -31,7 +29,8 @@ def coherence_rates(channel: Channel, n_qubits: int, charge: int) -> CoherenceRa
             f"{_ANY_CHARGE_QUBITS} qubits, and other noise {_MOST_MIXED_STATES} states "
             f"({MOST_STATES:,} if charge cannot return)"
         )
-    return CoherenceRates(*(zero_if_rounding((1 - f(values)) / PROBE_GAMMA) for f in (min, max)))
+    rates = (1 - np.array(values)) / PROBE_GAMMA
+    return zero_if_rounding(rates.max()), zero_if_rounding(rates.min())
 
 
 def zero_if_rounding(rate: float) -> float:
@@ -44,17 +43,21 @@ def _singular_values(noise: NoiseLayer, charge: int) -> list[float] | None:
     # Moving k excitations turns one state into another; `apart` lists the possible k.
     apart = range(1, min(charge, n - charge) + 1)
     if noise.width == 1 and (noise.maps == noise.maps[0]).all():
-        one, counts = noise.maps[0], [(n - charge - k, k, k, charge - k) for k in apart]
+        one = noise.maps[0]
+        counts = [(n - charge - k, k, k, charge - k) for k in apart]  # of 00, 01, 10 and 11
         if noise.only_scales_sector:
             return list(np.prod(np.abs(one.diagonal()) ** np.array(counts), axis=1))
         if 2 * charge > n:  # count the empty qubits instead
-            one, charge, counts = one[::-1, ::-1], n - charge, [sizes[::-1] for sizes in counts]
+            one = one[::-1, ::-1]
+            charge = n - charge
+            counts = [sizes[::-1] for sizes in counts]
         if charge > _MOST_SYMMETRIC_CHARGE and n > _ANY_CHARGE_QUBITS:
             return None
         parts = (_symmetric_part(one, sizes, charge) for sizes in counts)
         return [value for part in parts for value in np.linalg.svdvals(part)]
 
-    if (sector := whole_sector(n, charge)) is None:
+    sector = whole_sector(n, charge)
+    if sector is None:
         return None
     coherences = ~np.eye(len(sector), dtype=bool)
     if noise.only_scales_sector:
@@ -99,7 +102,8 @@ def _symmetric_power(one: np.ndarray, tallies: np.ndarray) -> np.ndarray:
     outputs[:, 0, 0, 0] = 1
     for qubit in range(size):
         inputs = (qubit >= tallies.cumsum(axis=1)).sum(axis=1)
-        weights, before = one[:, inputs, None, None, None], outputs
+        weights = one[:, inputs, None, None, None]
+        before = outputs
         outputs = weights[0] * before
         outputs[:, 1:] += weights[1] * before[:, :-1]
         outputs[:, :, 1:] += weights[2] * before[:, :, :-1]

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConePlan:
     split: int
     """Layers before this one run forward from the input; the rest run back from the readout."""
     forward: tuple[Step, ...]
@@ -34,15 +34,15 @@ class Plan:
 
 
 @lru_cache(32)
-def cone_plan(layout: Layout) -> Plan:
+def cone_plan(layout: Layout) -> ConePlan:
     forward = _steps(layout, backward=False) if layout.localised else []
     backward = _steps(layout, backward=True)
 
-    def meeting_at(split: int) -> Plan:
+    def meeting_at(split: int) -> ConePlan:
         early = tuple(step for step in forward if step.layer < split)
         late = tuple(step for step in backward if step.layer >= split)
         sizes = [step.entries for step in early + late]
-        return Plan(split, early, late, max(sizes, default=1), sum(sizes))
+        return ConePlan(split, early, late, max(sizes, default=1), sum(sizes))
 
     # A delocalised input is no product state, so it has no cone of its own.
     plans = map(meeting_at, range(layout.depth + 1 if layout.localised else 1))
@@ -51,7 +51,8 @@ def cone_plan(layout: Layout) -> Plan:
 
 def _steps(layout: Layout, backward: bool) -> list[Step]:
     """The readout's cone grows from qubit 0, and the input's from where filled meets empty."""
-    cone, walls = ({0}, set()) if backward else (set(), {0, layout.charge - 1})
+    cone = {0} if backward else set()
+    walls = set() if backward else {0, layout.charge - 1}
     steps = []
     for layer in range(layout.depth)[:: -1 if backward else 1]:
         groups = {layout.group(layer, qubit) for qubit in cone | walls}

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qkernel.equivariant.channels import NoiseLayer
-from qkernel.equivariant.cone_plan import Plan, Step
+from qkernel.equivariant.cone_plan import Step, cone_plan
 from qkernel.equivariant.layout import Layout, Position
 from qkernel.equivariant.superoperators import apply_each, charges, hopping_maps, side_by_side
 
@@ -38,7 +38,8 @@ class _Cone:
 
     def ordered(self, first: tuple[int, ...]) -> np.ndarray:
         """As (draws, powers, entries of the `first` qubits, entries of the others)."""
-        shape, places = self.values.shape[:2], [self.qubits.index(qubit) + 2 for qubit in first]
+        shape = self.values.shape[:2]
+        places = [self.qubits.index(qubit) + 2 for qubit in first]
         others = [axis for axis in range(2, len(self.qubits) + 2) if axis not in places]
         tensor = self.values.reshape(shape + (4,) * len(self.qubits))
         return tensor.transpose(0, 1, *places, *others).reshape(*shape, 4 ** len(first), -1)
@@ -47,7 +48,8 @@ class _Cone:
         self, terms: Sequence[np.ndarray], taken: tuple[int, ...], given: tuple[int, ...]
     ) -> None:
         """Apply terms[0] + z terms[1], a map from the `taken` qubits to the `given` ones."""
-        before, shape = self.ordered(taken), (-1, 1, 4 ** len(given), 4 ** len(taken))
+        before = self.ordered(taken)
+        shape = (-1, 1, 4 ** len(given), 4 ** len(taken))
         after = terms[0].reshape(shape) @ before
         if len(terms) == 2:
             raised = terms[1].reshape(shape) @ before[:, : self.top_power]
@@ -66,14 +68,17 @@ class _Cone:
 
 
 def simulator(
-    layout: Layout, hopping: np.ndarray, plan: Plan, noise: NoiseLayer, position: Position | None
+    layout: Layout, hopping: np.ndarray, noise: NoiseLayer, position: Position | None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    steps, charge, depth = plan.forward + plan.backward, layout.charge, layout.depth
+    plan = cone_plan(layout)
+    steps = plan.forward + plan.backward
+    charge, depth = layout.charge, layout.depth
     if position and not any(s.layer == position[0] and position[1] in s.qubits for s in steps):
         return lambda theta: np.zeros(len(theta))
 
     step_matrices = _step_matrices(steps, hopping, noise, position)
-    one_layer, after = _real(noise.maps[0]), [np.eye(4)]
+    one_layer = _real(noise.maps[0])
+    after = [np.eye(4)]  # what each number of layers does to a qubit outside the cones
     for _ in range(depth):
         after.append(one_layer @ after[-1])
 
@@ -86,15 +91,17 @@ def simulator(
     early = {qubit for step in plan.forward for qubit in step.joining}
     late = {0}.union(*(step.joining for step in plan.backward))
     if layout.localised:
-        start, start_qubits = np.ones((1, 1, 1)), tuple[int, ...]()
+        start = _Cone(np.ones((1, 1, 1)), (), charge)
         outside = _outside_both(layout, early | late, after[depth])
     else:
-        start, start_qubits = _delocalised(layout, len(late), after[depth]), tuple(late)
-        early, outside = late, np.eye(charge + 1)[0]
+        start = _Cone(_delocalised(layout, len(late), after[depth]), tuple(late), charge)
+        early = late
+        outside = np.eye(charge + 1)[0]
 
     def run(theta: np.ndarray) -> np.ndarray:
         matrices = step_matrices(theta)
-        state, readout = _Cone(start, start_qubits, charge), _Cone(_READOUT, (0,), charge)
+        state = _Cone(start.values, start.qubits, charge)
+        readout = _Cone(_READOUT, (0,), charge)
         for step, matrix in zip(plan.forward, matrices, strict=False):
             state.advance(step, matrix, [input_factor(step.layer, q) for q in step.joining])
         for step, matrix in zip(plan.backward, matrices[len(plan.forward) :], strict=True):
@@ -106,6 +113,7 @@ def simulator(
             readout.apply(list(input_factor(plan.split, qubit)), (qubit,), ())
 
         overlaps = state.ordered(readout.qubits)[..., 0] @ readout.values.mT
+        # The qubits outside both cones must hold the charge that the two powers of z leave.
         missing = charge - np.add.outer(*map(np.arange, overlaps.shape[1:]))
         weights = outside[np.maximum(missing, 0)] * (missing >= 0)
         return np.zeros(len(theta)) + overlaps.reshape(len(overlaps), -1) @ weights.ravel()
@@ -151,7 +159,7 @@ def _counted(transfer: np.ndarray, empty: int, filled: int, top_power: int) -> n
     """The chances of each final charge, up to `top_power`, on qubits that feel only the noise."""
     chances = np.eye(1, top_power + 1)[0]
     for factor, count in [(transfer[:2, 0], empty), (transfer[:2, 1], filled)]:
-        while count:
+        while count:  # raise the polynomial `factor` to this power, by repeated squaring
             count, odd = divmod(count, 2)
             if odd:
                 chances = np.convolve(chances, factor)[: top_power + 1]

@@ -48,6 +48,7 @@ def _cycled(rho: np.ndarray, count: int) -> np.ndarray:
 def _input(layout: Layout) -> np.ndarray:
     n, charge = layout.n_qubits, layout.charge
     if layout.localised:
+        # The first `charge` digits are 3, for |1⟩⟨1|, and the others are 0.
         entries = np.arange(4**n) == 4**n - 4 ** (n - charge)
     else:
         left, right = charges(n)

@@ -50,6 +50,7 @@ def sector_loss(noise: NoiseLayer, sector: Sector) -> float:
 def covariance_defect(noise: NoiseLayer) -> float:
     """The largest ‖E(UρU†) − U E(ρ) U†‖ over two probes, where U turns all qubits by φ = kπ/2."""
     n = noise.n_qubits
+    # Interleave the bits of rows and columns, qubit 0 first, into base-4 digits.
     digits = [axis for qubit in range(n, 0, -1) for axis in (qubit, qubit + n)]
     states = probes(2, 2**n).reshape(2, *[2] * 2 * n).transpose(0, *digits).reshape(2, -1)
     maps = list(noise.each)
@@ -57,10 +58,10 @@ def covariance_defect(noise: NoiseLayer) -> float:
         maps = [*side_by_side(noise.each[: n - 1 : 2], noise.each[1::2]), *maps[n - n % 2 :]]
     left, right = charges(n)
     quarter_turn = np.array([1, -1j, -1, 1j])[(left - right) % 4]
-    turned, expected, defects = states, apply_each(states, maps), []
-    for _ in range(3):
-        turned, expected = quarter_turn * turned, quarter_turn * expected
-        difference = apply_each(turned, maps) - expected
+    after = apply_each(states, maps)
+    defects = []
+    for turn in (quarter_turn, quarter_turn**2, quarter_turn.conj()):
+        difference = apply_each(turn * states, maps) - turn * after
         defects.append(np.sqrt(np.vecdot(difference, difference).real.max()))
     return float(max(defects))
 

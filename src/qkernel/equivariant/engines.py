@@ -8,11 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from qkernel.checks import check_choice
-from qkernel.engines.resources import (
-    require_free,
-)
+from qkernel.engines.resources import require_free
 from qkernel.equivariant import cones, dense
-from qkernel.equivariant.block import Block
+from qkernel.equivariant.block import SectorBlock
 from qkernel.equivariant.channels import NoiseLayer
 from qkernel.equivariant.cone_plan import cone_plan
 from qkernel.equivariant.layout import MOST_ENTRIES, Layout, Position
@@ -30,6 +28,7 @@ _LIMITS = {
     "cones": "the cones engine holds light cones of at most 12 qubits",
     "dense": "the dense engine holds at most 12 qubits",
 }
+_ADVICE = "use a smaller circuit"
 # Draws run in batches of about this many entries, which stay in cache.
 _BATCH_ENTRIES = 2**15
 _SMALL_BLOCK = 128**2
@@ -74,7 +73,8 @@ class Engines:
     @cached_property
     def _cones_beat_block(self) -> bool:
         # The weights are measured costs, relative to one entry of one step in a cone.
-        plan, entries = cone_plan(self.layout), self.entries("block")
+        plan = cone_plan(self.layout)
+        entries = self.entries("block")
         block_work = self.layout.depth * entries * (3 + math.sqrt(entries) / 15)
         cones_work = plan.work + 400 * len(plan.forward + plan.backward)
         return plan.entries <= MOST_ENTRIES and cones_work < block_work
@@ -85,21 +85,23 @@ class Engines:
         cones_win = noise.treats_populations_alike and self._cones_beat_block
         return entries <= _SMALL_BLOCK or (entries <= MOST_ENTRIES and not cones_win)
 
-    def _too_large(self, engines: list[str], only: bool = False) -> ValueError:
-        layout, limits = self.layout, ", and ".join(_LIMITS[name] for name in engines)
+    def _too_large(self, engines: list[str], only: bool = False) -> InputError:
+        layout = self.layout
+        limits = ", and ".join(_LIMITS[name] for name in engines)
         others = "; no other engine is exact for this channel" if only else ""
-        return ValueError(
+        return InputError(
             f"{layout.n_qubits} qubits at depth {layout.depth} and charge {layout.charge} are too "
-            f"many: {limits}{others}; use a smaller circuit"
+            f"many: {limits}{others}; {_ADVICE}"
         )
 
     @cached_property
-    def block(self) -> Block:
+    def block(self) -> SectorBlock:
         sector = reachable_sector(self.layout)
         if sector is None:
             raise self._too_large(["block"])
-        _require_bytes(len(sector) ** 2 * (16 * self.layout.depth + 2 * _BYTES_PER_ENTRY), "block")
-        return Block.of(self.layout, self.hopping, sector)
+        needed = len(sector) ** 2 * (16 * self.layout.depth + 2 * _BYTES_PER_ENTRY)
+        require_free(needed, "the block engine", _ADVICE)
+        return SectorBlock.of(self.layout, self.hopping, sector)
 
     def run(
         self, theta: np.ndarray, noise: NoiseLayer, position: Position | None, engine: str = "auto"
@@ -107,12 +109,11 @@ class Engines:
         """The readout for each draw, or its derivative at `position`."""
         engine = self.choose(noise, engine)
         entries = int(self.entries(engine))
-        _require_bytes(entries * _BYTES_PER_ENTRY, engine)
+        require_free(entries * _BYTES_PER_ENTRY, f"the {engine} engine", _ADVICE)
         if engine == "block":
             simulate = self.block.simulator(noise, position)
         elif engine == "cones":
-            plan = cone_plan(self.layout)
-            simulate = cones.simulator(self.layout, self.hopping, plan, noise, position)
+            simulate = cones.simulator(self.layout, self.hopping, noise, position)
         else:
             simulate = dense.simulator(self.layout, self.hopping, noise, position)
         return in_batches(simulate, theta, entries)
@@ -123,7 +124,3 @@ def in_batches(
 ) -> np.ndarray:
     size = max(1, _BATCH_ENTRIES // entries)
     return np.concatenate([simulate(theta[at : at + size]) for at in range(0, len(theta), size)])
-
-
-def _require_bytes(needed: int, engine: str) -> None:
-    require_free(needed, f"the {engine} engine", "use a smaller circuit")

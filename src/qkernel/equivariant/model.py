@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qkernel.checks import check_choice, check_count
-from qkernel.equivariant import estimates
+from qkernel.equivariant import averages
+from qkernel.equivariant.averages import Average
 from qkernel.equivariant.channels import Channel, generator, noise_layer, slope_at_zero
 from qkernel.equivariant.coherence import PROBE_GAMMA, coherence_rates, zero_if_rounding
 from qkernel.equivariant.engines import Engines, in_batches
-from qkernel.equivariant.estimates import Estimate
 from qkernel.equivariant.layout import Layout, Position
 from qkernel.errors import InputError
 
@@ -26,13 +26,25 @@ class Brickwork:
     j and j + 1 for every j ≡ ℓ mod 2, then the channel. The readout is Tr[P Z₀ ρ], where P
     projects on the input's charge.
 
-    `hopping` is β, of shape (depth, qubits). `topology` is "ring" or "open". `input_state` is
-    "localised", with the first `charge` qubits filled, or "delocalised", the equal superposition
-    of all states of that charge.
+    Args:
+        hopping: β, of shape (depth, qubits).
+        charge: How many qubits of the input are in |1⟩.
+        topology: "ring", which needs an even number of qubits, or "open".
+        input_state: "localised", with the first `charge` qubits filled, or "delocalised", the
+            equal superposition of all states of that charge.
 
-    The methods take `theta` of shape (draws, depth, qubits), a `position` (layer, qubit) and a
-    `Channel` with its rate `gamma` per layer. `x` holds data angles, (qubits,) or (draws, qubits),
-    which are encoded as Z rotations of the input; a localised input does not feel them.
+    Attributes:
+        depth: The number of layers, L. It is read-only, as are the four arguments.
+        n_qubits: The width.
+
+    The methods share these arguments:
+
+    - `theta`: the angles θ, of shape (draws, depth, qubits).
+    - `position`: (layer, qubit) of the angle by which to differentiate.
+    - `channel`: a name in `CHANNELS`, or a function from γ to Kraus operators.
+    - `gamma`: the channel's rate γ in each layer.
+    - `x`: data angles, (qubits,) or (draws, qubits), encoded as Z rotations of the input. A
+      localised input does not feel them.
 
     >>> rng = np.random.default_rng(0)
     >>> model = Brickwork(rng.uniform(-0.5, 0.5, (3, 100)))
@@ -98,7 +110,18 @@ class Brickwork:
         )
 
     def engine_for(self, channel: Channel | None = None, gamma: float = 0.0) -> str:
-        """What `engine="auto"` uses: the cheapest engine that is exact for these operators."""
+        """What `engine="auto"` uses: the cheapest engine that is exact for these operators.
+
+        Args:
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            gamma: The channel's rate in each layer.
+
+        Returns:
+            "block", "cones" or "dense".
+
+        >>> Brickwork(np.full((3, 4), 0.3)).engine_for("depol", 0.01)
+        'cones'
+        """
         return self._engines.choose(noise_layer(channel, gamma, self.n_qubits))
 
     def readout(
@@ -110,7 +133,22 @@ class Brickwork:
         x: ArrayLike | None = None,
         engine: str = "auto",
     ) -> np.ndarray:
-        """Tr[P Z₀ ρ] for each draw. It is not divided by the population left in the sector."""
+        """Tr[P Z₀ ρ]. It is not divided by the population that is left in the sector.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            gamma: The channel's rate in each layer.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+            engine: "block", "cones" or "dense"; "auto" takes the cheapest that is exact.
+
+        Returns:
+            One value for each draw, of shape (draws,).
+
+        >>> still = Brickwork(np.zeros((2, 4)))  # qubit 0 stays filled, unless it decays
+        >>> still.readout(np.zeros((1, 2, 4)), "amp_damp", 0.1).round(6).tolist()
+        [-0.81]
+        """
         noise = noise_layer(channel, gamma, self.n_qubits)
         return self._engines.run(self._encoded(theta, x), noise, None, engine)
 
@@ -124,7 +162,25 @@ class Brickwork:
         x: ArrayLike | None = None,
         engine: str = "auto",
     ) -> np.ndarray:
-        """The readout's derivative by the angle at `position`, for each draw."""
+        """g = ∂ Tr[P Z₀ ρ] / ∂θ[position], exactly.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            gamma: The channel's rate in each layer.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+            engine: "block", "cones" or "dense"; "auto" takes the cheapest that is exact.
+
+        Returns:
+            One value for each draw, of shape (draws,).
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> noisy = model.gradient(theta, (1, 0), "amp_damp", 0.1)
+        >>> (noisy / model.gradient(theta, (1, 0))).round(6).tolist()  # (1 − γ)³
+        [0.729, 0.729]
+        """
         noise = noise_layer(channel, gamma, self.n_qubits)
         return self._engines.run(self._encoded(theta, x), noise, self._place(position), engine)
 
@@ -136,9 +192,26 @@ class Brickwork:
         gamma: float = 0.0,
         *,
         x: ArrayLike | None = None,
-    ) -> Estimate:
-        """M2, the mean squared gradient."""
-        return estimates.mean(self.gradient(theta, position, channel, gamma, x=x) ** 2)
+    ) -> Average:
+        """M2 = E[g²], the mean squared gradient over the draws.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            gamma: The channel's rate in each layer.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            Its `value` and standard `error`.
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> value, error = model.second_moment(theta, (1, 0))
+        >>> value == float(np.mean(model.gradient(theta, (1, 0)) ** 2))
+        True
+        """
+        return averages.mean(self.gradient(theta, position, channel, gamma, x=x) ** 2)
 
     def degradation(
         self,
@@ -148,13 +221,42 @@ class Brickwork:
         gamma: float,
         *,
         x: ArrayLike | None = None,
-    ) -> Estimate:
-        """D_M = ln(M2(0) / M2(γ)). Both use the same draws, so most of their error cancels."""
+    ) -> Average:
+        """D_M = ln(M2(0) / M2(γ)). Both use the same draws, so most of their error cancels.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            gamma: The channel's rate in each layer.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            Its `value` and standard `error`. It is infinite if the noisy gradient vanishes.
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> round(model.degradation(theta, (1, 0), "amp_damp", 0.1).value, 4)  # −6 ln(1 − γ)
+        0.6322
+        """
         noisy = self.gradient(theta, position, channel, gamma, x=x)
-        return estimates.degradation(self.gradient(theta, position, x=x), noisy)
+        return averages.degradation(self.gradient(theta, position, x=x), noisy)
 
     def gradients(self, theta: ArrayLike, *, x: ArrayLike | None = None) -> np.ndarray:
-        """The noiseless derivative by every angle, in the shape of `theta`."""
+        """The noiseless derivative of the readout by every angle.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            An array in the shape of `theta`.
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> np.allclose(model.gradients(theta)[:, 1, 0], model.gradient(theta, (1, 0)))
+        True
+        """
         angles = self._encoded(theta, x)
         if self._engines.block_pays(noise_layer(None, 0, self.n_qubits)):
             block = self._engines.block
@@ -165,13 +267,39 @@ class Brickwork:
         return gradients
 
     def activity_map(self, theta: ArrayLike, *, x: ArrayLike | None = None) -> np.ndarray:
-        """The noiseless M2 at every position, (depth, qubits)."""
+        """The noiseless M2 = E[g²] at every position.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            An array of shape (depth, qubits).
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> np.array_equal(model.activity_map(theta) > 1e-20, model.light_cone())
+        True
+        """
         return np.mean(self.gradients(theta, x=x) ** 2, axis=0)
 
     def active_position(self, theta: ArrayLike, *, x: ArrayLike | None = None) -> Position:
-        """Where the noiseless M2 is greatest. Exact ties are common, and go to the first."""
+        """Where the noiseless M2 is greatest. Exact ties are common, and go to the first.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            (layer, qubit).
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> bool(model.light_cone()[model.active_position(theta)])
+        True
+        """
         activity = self.activity_map(theta, x=x)
-        if activity.max() < estimates.INACTIVE:
+        if activity.max() < averages.INACTIVE:
             raise InputError(
                 f"no angle moves the readout at depth {self.depth} and charge {self.charge} from "
                 f"a {self.input_state} input; use a deeper circuit or the delocalised input"
@@ -180,41 +308,108 @@ class Brickwork:
         return int(layer), int(qubit)
 
     def light_cone(self) -> np.ndarray:
-        """Where the noiseless gradient can differ from zero, by the circuit's shape alone."""
+        """Where the noiseless gradient can differ from zero, by the circuit's shape alone.
+
+        Returns:
+            Booleans of shape (depth, qubits).
+
+        >>> np.argwhere(Brickwork(np.ones((3, 8))).light_cone()).tolist()
+        [[1, 0], [1, 1], [2, 0], [2, 1]]
+        """
         return self._layout.light_cone()
 
     def coherence_rate(self, channel: Channel) -> float:
-        """λ_coh, the fastest rate at which the channel contracts a coherence within the sector."""
-        return coherence_rates(channel, self.n_qubits, self.charge).worst
+        """λ_coh = (1 − σ) / γ at γ = 10⁻³, the fastest rate at which a coherence contracts.
+
+        σ is the least singular value of one layer of noise, between the sector's coherences.
+
+        Args:
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+
+        Returns:
+            The rate.
+
+        >>> round(Brickwork(np.ones((3, 4))).coherence_rate("dephase"), 4)  # σ = (1 − 2γ)²
+        3.996
+        """
+        return coherence_rates(channel, self.n_qubits, self.charge)[0]
 
     def first_order(
         self, theta: ArrayLike, position: Position, channel: Channel, *, x: ArrayLike | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's noiseless gradient, and that gradient's derivative by γ at γ = 0."""
-        angles, position = self._encoded(theta, x), self._place(position)
-        terms, engines = generator(channel, self.n_qubits), self._engines
+        """The terms of g(γ) = g + γg′ + O(γ²).
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            g and g′, each of shape (draws,).
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> gradient, slope = model.first_order(theta, (1, 0), "amp_damp")
+        >>> (slope / gradient).round(6).tolist()
+        [-3.0, -3.0]
+        """
+        angles = self._encoded(theta, x)
+        position = self._place(position)
+        terms = generator(channel, self.n_qubits)
         weak_noise = noise_layer(channel, PROBE_GAMMA, self.n_qubits)
-        if terms.moves_charge or not engines.block_pays(weak_noise):
+        if terms.moves_charge or not self._engines.block_pays(weak_noise):
             # Every qubit of every layer adds to the decay, so the step shrinks with their number.
             noisy = partial(self.gradient, angles, position, channel)
             return noisy(0.0), slope_at_zero(noisy, 5e-3 / self.hopping.size)
-        block = engines.block
+        block = self._engines.block
         both = in_batches(block.first_order(terms, position), angles, len(block.sector) ** 2)
         return both[:, 0], both[:, 1]
 
     def visible_rate(
         self, theta: ArrayLike, position: Position, channel: Channel, *, x: ArrayLike | None = None
     ) -> float:
-        """λ_vis, from the channel's generator, such that D_M = 2 γ depth λ_vis + O(γ²)."""
+        """λ_vis = −E[g g′] / (depth E[g²]), for which D_M = 2 γ depth λ_vis + O(γ²).
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            The rate, which comes from the channel's generator.
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> round(model.visible_rate(theta, (1, 0), "amp_damp"), 6)
+        1.0
+        """
         noiseless, slope = self.first_order(theta, position, channel, x=x)
-        estimates.require_active(noiseless)
+        averages.require_active(noiseless)
         return zero_if_rounding(-(noiseless @ slope) / (noiseless @ noiseless) / self.depth)
 
     def alignment(
         self, theta: ArrayLike, position: Position, channel: Channel, *, x: ArrayLike | None = None
     ) -> float:
-        """ω = λ_vis / λ_coh. Its weights are signed, so it need not lie between 0 and 1."""
-        if not (worst := self.coherence_rate(channel)):
+        """ω = λ_vis / λ_coh, the share of the fastest contraction that the gradient feels.
+
+        Args:
+            theta: The angles, of shape (draws, depth, qubits).
+            position: (layer, qubit) of the angle.
+            channel: A name in `CHANNELS`, or a function from γ to Kraus operators.
+            x: Data angles, of shape (qubits,) or (draws, qubits).
+
+        Returns:
+            The ratio. Its weights are signed, so it need not lie between 0 and 1.
+
+        >>> model = Brickwork(np.full((3, 4), 0.3))
+        >>> theta = np.linspace(-1, 1, 24).reshape(2, 3, 4) ** 3
+        >>> round(model.alignment(theta, (1, 0), "corr_dephase"), 6)
+        0.0
+        """
+        worst = self.coherence_rate(channel)
+        if not worst:
             raise InputError("ω is undefined: the channel contracts no coherence, so λ_coh is 0")
         return self.visible_rate(theta, position, channel, x=x) / worst
 
@@ -228,7 +423,8 @@ class Brickwork:
             )
         if x is None:
             return angles
-        data, shapes = _angles("x", x), [(self.n_qubits,), (len(angles), self.n_qubits)]
+        data = _angles("x", x)
+        shapes = [(self.n_qubits,), (len(angles), self.n_qubits)]
         if data.shape not in shapes:
             raise InputError(f"x must have shape {shapes[0]} or {shapes[1]}, got {data.shape}")
         angles = angles.copy()

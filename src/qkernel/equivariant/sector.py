@@ -24,8 +24,9 @@ class Sector:
 
     @cached_property
     def bits(self) -> np.ndarray:
-        """(states, qubits)."""
-        packed = b"".join(state.to_bytes(-(-self.n_qubits // 8), "little") for state in self.states)
+        """(states, qubits). A state can outgrow NumPy's integers, so it goes through its bytes."""
+        n_bytes = math.ceil(self.n_qubits / 8)
+        packed = b"".join(state.to_bytes(n_bytes, "little") for state in self.states)
         rows = np.frombuffer(packed, np.uint8).reshape(len(self), -1)
         return np.unpackbits(rows, axis=1, count=self.n_qubits, bitorder="little")
 
@@ -44,11 +45,13 @@ class Sector:
 
     def digits(self, width: int) -> np.ndarray:
         """For each qubit or pair, d such that |a⟩⟨b| is entry 2·d[a] + d[b] of its map."""
+        # A pair's entry has a base-4 digit for each qubit, so its first qubit counts fourfold.
         return self.bits.T if width == 1 else 4 * self.bits.T[::2] + self.bits.T[1::2]
 
     def diagonal(self, noise: NoiseLayer, combine: np.ufunc = np.multiply) -> np.ndarray:
         """⟨a|E(|a⟩⟨b|)|b⟩, as (states, states). The terms of a generator combine by `np.add`."""
-        factors, digits = noise.each.diagonal(axis1=1, axis2=2), self.digits(noise.width)
+        factors = noise.each.diagonal(axis1=1, axis2=2)
+        digits = self.digits(noise.width)
         fixed = np.ones(len(digits), bool)
         fixed[self.varying // noise.width] = False
         total = combine.reduce(factors[fixed, 3 * digits[fixed, 0]])
@@ -88,6 +91,7 @@ class Sector:
 def _hopped(state: int, group: tuple[int, ...]) -> int:
     """The state with the group's qubits swapped."""
     mask = 1 << group[0] | 1 << group[-1]
+    # Equal bits stay as they are. Flipping both of two unequal bits swaps them.
     return state if state & mask in (0, mask) else state ^ mask
 
 
@@ -108,7 +112,8 @@ def reachable_sector(layout: Layout) -> Sector | None:
     """
     if not layout.localised:
         return whole_sector(layout.n_qubits, layout.charge)
-    states, frontier = {2**layout.charge - 1}, {0, layout.charge - 1}
+    states = {2**layout.charge - 1}  # the lowest `charge` bits are set
+    frontier = {0, layout.charge - 1}
     for layer in range(layout.depth):
         for group in {layout.group(layer, qubit) for qubit in frontier}:
             frontier.update(group)

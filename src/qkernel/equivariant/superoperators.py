@@ -14,6 +14,7 @@ def from_kraus(kraus: np.ndarray) -> np.ndarray:
     products = flat.mT @ flat.conj()
     if side == 2:
         return products.reshape(-1, 2, 2, 2, 2).transpose(0, 1, 3, 2, 4).reshape(*batch, 4, 4)
+    # From each of (a, c, b, d) in Qiskit's bit order, to a digit 2a + b or 2c + d for each qubit.
     digits = products.reshape(-1, *[2] * 8).transpose(0, 2, 6, 1, 5, 4, 8, 3, 7)
     return digits.reshape(*batch, 16, 16)
 
@@ -35,7 +36,8 @@ def side_by_side(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def charges(n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
     """The charges of a and of b, for every entry |a⟩⟨b|."""
-    entries, low_bits = np.arange(4**n_qubits), 4**n_qubits // 3
+    entries = np.arange(4**n_qubits)
+    low_bits = 4**n_qubits // 3  # 0101…01: b is the low bit of each digit, and a the high one
     return np.bitwise_count(entries & 2 * low_bits), np.bitwise_count(entries & low_bits)
 
 

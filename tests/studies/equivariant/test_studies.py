@@ -7,14 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, Kraus
+from qiskit_aer.noise import amplitude_damping_error, depolarizing_error, pauli_error
 from statsmodels.regression.linear_model import OLS
 
+from qkernel import InputError
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import read_manifest
 from qkernel.studies.equivariant import OwnSweep, Settings, fits, run
 from qkernel.studies.equivariant.draws import hashed_seed, published_model, stream
 from qkernel.studies.equivariant.main_law import main_rows
 from qkernel.studies.equivariant.section import check
+from qkernel.studies.equivariant.sweeps import sweep
 
 
 def test_a_stream_skips_the_data_rows_between_draws():
@@ -26,10 +31,57 @@ def test_a_stream_skips_the_data_rows_between_draws():
     assert hashed_seed("phase11", "theta", 6, 3, 1, 0) == 842330246
 
 
-def test_the_generator_predicts_the_main_sweep_better_than_the_fitted_law():
+AER_CHANNELS = {
+    "amp_damp": amplitude_damping_error,
+    "depol": lambda gamma: depolarizing_error(4 * gamma / 3, 1),
+    "dephase": lambda gamma: pauli_error([("Z", gamma), ("I", 1 - gamma)]),
+    "x_err": lambda gamma: pauli_error([("X", gamma), ("I", 1 - gamma)]),
+}
+
+
+def qiskit_readout(hopping, theta, kraus):
+    n = hopping.shape[1]
+    circuit = QuantumCircuit(n)
+    for layer, angles in enumerate(theta):
+        for q in range(n):
+            circuit.rz(angles[q], q)
+        for j in range(layer % 2, n, 2):
+            circuit.rxx(2 * hopping[layer, j], j, (j + 1) % n)
+            circuit.ryy(2 * hopping[layer, j], j, (j + 1) % n)
+        for q in range(n):
+            circuit.append(kraus, [q])
+    chances = DensityMatrix.from_int(1, 2**n).evolve(circuit).probabilities()[2 ** np.arange(n)]
+    return chances[1:].sum() - chances[0]
+
+
+@pytest.mark.parametrize("channel", AER_CHANNELS)
+def test_a_sweep_and_its_prediction_match_qiskit(channel):
+    model = published_model(4, n_qubits=4)
+    draws = stream(model, 0, 2, 1, 0.5)
+    shift = np.zeros((4, 4))
+    shift[2, 0] = np.pi / 2
+
+    def log_m2(noise_depth):
+        kraus = Kraus(AER_CHANNELS[channel](noise_depth / 4)).to_instruction()
+        up = [qiskit_readout(model.hopping, theta + shift, kraus) for theta in draws.theta]
+        down = [qiskit_readout(model.hopping, theta - shift, kraus) for theta in draws.theta]
+        return np.log(np.mean(np.subtract(up, down) ** 2))
+
+    (row,) = sweep(model, draws, (2, 0), [channel], [0.3]).itertuples()
+    noiseless = log_m2(0)
+    assert row.degradation == pytest.approx(noiseless - log_m2(0.3), rel=1e-9)
+    slope = (noiseless - log_m2(1e-5)) / 1e-5
+    assert row.predicted_degradation == pytest.approx(0.3 * slope, rel=1e-4)
+
+
+def test_the_generator_predicts_the_main_sweep_better_than_the_published_law():
     table = main_rows()
-    assert fits.prediction_r2(table) == pytest.approx(0.99966, abs=5e-6)
-    assert fits.power_law(table)["r2"] == pytest.approx(0.9789286969, abs=1e-9)
+    measured = np.log(table.degradation)
+    unexplained = np.mean((measured - np.log(table.predicted_degradation)) ** 2) / np.var(measured)
+    assert fits.prediction_r2(table) == pytest.approx(1 - unexplained)
+    published = 0.9789286969  # from the paper's result tables
+    assert fits.power_law(table)["r2"] == pytest.approx(published, abs=1e-9)
+    assert unexplained < (1 - published) / 10
 
 
 def test_power_laws_match_statsmodels_and_skip_rows_without_a_logarithm():
@@ -44,7 +96,7 @@ def test_power_laws_match_statsmodels_and_skip_rows_without_a_logarithm():
 
 
 def test_a_check_passes_only_at_the_published_digits():
-    passed = [check("β", "0.964", value).passed for value in (0.9636, 0.9646, np.nan)]
+    passed = [check("β", "0.964", value)["passed"] for value in (0.9636, 0.9646, np.nan)]
     assert passed == [True, False, False]
 
 
@@ -78,7 +130,7 @@ def test_own_sweep_takes_arrays_and_records_what_a_channel_does(tmp_path):
     ],
 )
 def test_mistakes_are_named(settings, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         run(settings)
 
 

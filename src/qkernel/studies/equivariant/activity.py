@@ -1,15 +1,13 @@
 """Which angles move the readout at all."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
 from qkernel.equivariant import Brickwork
-from qkernel.equivariant.estimates import INACTIVE
+from qkernel.equivariant.averages import INACTIVE
 from qkernel.studies.equivariant import plots
 from qkernel.studies.equivariant.draws import PUBLISHED_SEED, Draws, published_model, stream
-from qkernel.studies.equivariant.section import Check, Drawing, Section, check, shown
+from qkernel.studies.equivariant.section import Section, beside, check, shown
 from qkernel.studies.equivariant.sweeps import second_moment, stacked
 
 # The ratio's divisor is rounding, which the published table keeps below 1e-30, so only its order
@@ -18,13 +16,9 @@ _LEAST_RATIO = 1e24
 
 
 def activity_table(model: Brickwork, draws: Draws) -> pd.DataFrame:
-    gradients, cone = model.gradients(draws.theta, x=draws.x), model.light_cone()
-    circuit = {
-        "n_qubits": model.n_qubits,
-        "depth": model.depth,
-        "charge": model.charge,
-        "topology": model.topology,
-    }
+    gradients = model.gradients(draws.theta, x=draws.x)
+    cone = model.light_cone()
+    circuit = {name: getattr(model, name) for name in ("n_qubits", "depth", "charge", "topology")}
     return pd.DataFrame(
         circuit
         | {"layer": layer, "qubit": qubit, "in_light_cone": cone[layer, qubit]}
@@ -36,13 +30,12 @@ def activity_table(model: Brickwork, draws: Draws) -> pd.DataFrame:
 def activity() -> Section:
     models = map(published_model, range(2, 7))
     table = stacked([activity_table(m, stream(m, PUBLISHED_SEED, 30, 5, 0.05)) for m in models])
-    inside, active = table.in_light_cone, table.m2 > INACTIVE
+    inside = table.in_light_cone
+    active = table.m2 > INACTIVE
     ratio = float(table.m2[inside].min() / max(table.m2[~inside].max(), np.finfo(float).tiny))
-    by_depth = (
-        table.assign(active=active)
-        .groupby("depth", as_index=False)
-        .agg(active=("active", "sum"), in_light_cone=("in_light_cone", "sum"))
-    )
+    by_depth = table.assign(active=active).groupby("depth", as_index=False).sum(numeric_only=True)
+    figure = f"Active-to-inactive ratio (passes above {_LEAST_RATIO:.0e})"
+    caption = "Noiseless M2 of every angle. Dots mark the analytic light cone."
     return Section(
         title="Activity maps",
         finding=f"{active.sum()} of {len(table)} angles are active, and "
@@ -56,20 +49,9 @@ def activity() -> Section:
         ],
         figures={"active": int(active.sum()), "active_to_inactive_ratio": ratio},
         tables={"activity": table},
-        drawings={
-            "activity": Drawing(
-                "Noiseless M2 of every angle. Dots mark the analytic light cone.",
-                partial(plots.activity_maps, table),
-                (12, 3),
-            )
-        },
+        plots={"activity": plots.drawn(caption, plots.activity_maps, table, width=14)},
         checks=[
             check("Active angles of 160", "40", active.sum()),
-            Check(
-                f"Active-to-inactive ratio (passes above {_LEAST_RATIO:.0e})",
-                "2.7e+25",
-                f"{ratio:.1e}",
-                ratio > _LEAST_RATIO,
-            ),
+            beside(figure, "2.7e+25", f"{ratio:.1e}", passed=ratio > _LEAST_RATIO),
         ],
     )

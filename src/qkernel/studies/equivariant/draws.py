@@ -1,7 +1,6 @@
 """The random angles of the published study, draw for draw."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,24 +31,25 @@ def stream(model: Brickwork, seed: int, count: int, copies: int, spread: float) 
     return Draws(rows[:, : model.depth], copies=copies)
 
 
-def crossed(
-    model: Brickwork, theta_seeds: Sequence[int], x_seeds: Sequence[int], spread: float
-) -> Draws:
-    """Every draw of angles with every data row, each from a generator of its own."""
-    rng = np.random.default_rng
-    theta = np.array([rng(s).uniform(-spread, spread, model.hopping.shape) for s in theta_seeds])
+def hashed(model: Brickwork, spread: float, key: str, count: int = 40) -> Draws:
+    """`count` draws of angles, each with all of four data rows.
+
+    Each has a generator of its own, seeded by `key`, with "theta" or "x" as its `{kind}`, and by
+    its number.
+    """
+
+    def uniform(kind: str, count: int, limit: float, *shape: int) -> np.ndarray:
+        seeds = [hashed_seed(key.format(kind=kind), number) for number in range(count)]
+        return np.array([np.random.default_rng(s).uniform(-limit, limit, shape) for s in seeds])
+
+    theta = uniform("theta", count, spread, model.depth, model.n_qubits)
+    x = uniform("x", 4, np.pi, model.n_qubits)
     if model.input_state == "localised":
-        return Draws(theta, copies=len(x_seeds))
-    x = np.array([rng(s).uniform(-np.pi, np.pi, model.n_qubits) for s in x_seeds])
-    return Draws(theta.repeat(len(x), axis=0), np.tile(x, (len(theta), 1)))
+        return Draws(theta, copies=len(x))
+    return Draws(theta.repeat(len(x), axis=0), np.tile(x, (count, 1)))
 
 
 def hashed_seed(*parts: object) -> int:
+    """The paper's recipe: the first 64 bits of a SHA-256, brought into the range of an int32."""
     digest = hashlib.sha256("|".join(map(str, parts)).encode()).hexdigest()
     return int(digest[:16], 16) % (2**31 - 1)
-
-
-def replacement(model: Brickwork, spread: float, *key: object) -> Draws:
-    """40 draws by 4 data rows, for the studies whose own seeds are lost."""
-    theta_seeds = [hashed_seed(*key, "theta", k) for k in range(40)]
-    return crossed(model, theta_seeds, [hashed_seed(*key, "x", k) for k in range(4)], spread)

@@ -15,8 +15,7 @@ from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
 from qkernel.reporting.markdown import Rows, escape, markdown_table
 from qkernel.reporting.spreadsheet import csv_text
-from qkernel.reporting.study import Findings, Plot, reserved, store_findings
-from qkernel.reporting.style import render_png
+from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import content_hash
 from qkernel.studies.equivariant import main_law, other_circuits, predictors
 from qkernel.studies.equivariant.activity import activity
@@ -24,6 +23,7 @@ from qkernel.studies.equivariant.own_sweep import OwnSweep, own_sweep
 from qkernel.studies.equivariant.robustness import robustness
 from qkernel.studies.equivariant.section import Section
 from qkernel.studies.equivariant.structured_noise import structured_noise
+from qkernel.studies.equivariant.sweeps import labelled
 
 SOURCE = "Ugail and Howard, arXiv:2606.30688"
 
@@ -60,7 +60,8 @@ class Settings:
 
 def run(settings: Settings, folders: OutputFolders | None = None) -> Findings:
     """Compute the findings, and store them if `folders` are given."""
-    seed, own = check_count("seed", settings.seed, least=0), settings.own
+    seed = check_count("seed", settings.seed, least=0)
+    own = settings.own
     wanted = {check_choice("each study", name, STUDIES) for name in settings.studies}
     studies = {name: study for name, study in STUDIES.items() if name in wanted}
     if own:
@@ -91,7 +92,7 @@ def _hash(own: OwnSweep | None) -> str:
     """A label does not say what a user's channel does, so its maps are recorded as the data."""
     if own is None:
         return content_hash()
-    cases = product(own.labelled_channels.values(), own.noise_depths, own.depths, own.qubits)
+    cases = product(labelled(own.channels).values(), own.noise_depths, own.depths, own.qubits)
     return content_hash(*(noise_layer(c, level / depth, n).maps for c, level, depth, n in cases))
 
 
@@ -112,8 +113,8 @@ def _findings(sections: Mapping[str, Section]) -> Findings:
     parts = sections.values()
     summary: dict[str, Any] = {
         "studies": {name: {"finding": s.finding, **s.figures} for name, s in sections.items()},
-        "checks": [check._asdict() for part in parts for check in part.checks],
-        "unreproducible": [row._asdict() for part in parts for row in part.unreproducible],
+        "checks": [check for part in parts for check in part.checks],
+        "unreproducible": [row for part in parts for row in part.unreproducible],
     }
     report = [
         "# Trainability of noisy equivariant circuits",
@@ -140,9 +141,5 @@ def _findings(sections: Mapping[str, Section]) -> Findings:
         summary=summary,
         report=report,
         files={f"{name}.csv": csv_text(t) for part in parts for name, t in part.tables.items()},
-        plots={
-            f"{name}.png": Plot(drawing.caption, render_png(drawing.draw, drawing.size))
-            for part in parts
-            for name, drawing in part.drawings.items()
-        },
+        plots={f"{name}.png": plot for part in parts for name, plot in part.plots.items()},
     )

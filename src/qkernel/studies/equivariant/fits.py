@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import mean_squared_error, r2_score, root_mean_squared_error
 
 MAIN_LAW = ("noise_depth", "lambda_coh")
 # A degradation below this is rounding, and its logarithm means nothing.
@@ -31,19 +32,15 @@ def least_squares(y: np.ndarray, X: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(X, y)[0]
 
 
-def r_squared(y: np.ndarray, predicted: np.ndarray) -> float:
-    return float(1 - np.sum((y - predicted) ** 2) / np.sum((y - y.mean()) ** 2))
-
-
 def power_law(table: pd.DataFrame, predictors: Sequence[str] = MAIN_LAW) -> dict[str, Any]:
     y, X = design(usable(table, predictors), predictors)
     coefficients = least_squares(y, X)
-    variance = float(np.mean((y - X @ coefficients) ** 2))
+    variance = mean_squared_error(y, X @ coefficients)
     names = [] if "channel" in predictors else ["intercept", *(f"exponent_{p}" for p in predictors)]
     return {
         "rows": len(y),
         **dict(zip(names, coefficients.tolist(), strict=False)),
-        "r2": r_squared(y, X @ coefficients),
+        "r2": r2_score(y, X @ coefficients),
         "rmse": math.sqrt(variance),
         "aic": len(y) * math.log(variance) + 2 * X.shape[1] if variance else math.nan,
     }
@@ -53,28 +50,24 @@ def held_out(
     table: pd.DataFrame, factor: str, predictors: Sequence[str] = MAIN_LAW
 ) -> pd.DataFrame:
     """For each level of `factor`, the law fitted without it and scored on it."""
-    table, rows = usable(table, predictors), []
+    table = usable(table, predictors)
     y, X = design(table, predictors)
+    rows = []
     for level in table[factor].unique():
         held = (table[factor] == level).to_numpy()
         predicted = X[held] @ least_squares(y[~held], X[~held])
-        rows.append(
-            {
-                "factor": factor,
-                "held_out": str(level),
-                **power_law(table[~held], predictors),
-                "held_out_rows": int(held.sum()),
-                "held_out_r2": r_squared(y[held], predicted),
-                "held_out_rmse": math.sqrt(np.mean((y[held] - predicted) ** 2)),
-            }
-        )
+        row = {"factor": factor, "held_out": str(level), **power_law(table[~held], predictors)}
+        row["held_out_rows"] = int(held.sum())
+        row["held_out_r2"] = r2_score(y[held], predicted)
+        row["held_out_rmse"] = root_mean_squared_error(y[held], predicted)
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
 def prediction_r2(table: pd.DataFrame) -> float:
     """R² of ln 2γLλ_vis as it stands, with nothing fitted."""
     y, X = design(usable(table, ["predicted_degradation"]), ["predicted_degradation"])
-    return r_squared(y, X[:, 1])
+    return r2_score(y, X[:, 1])
 
 
 def law_text(law: dict[str, Any]) -> str:

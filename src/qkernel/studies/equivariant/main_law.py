@@ -1,7 +1,6 @@
 """The main sweep, its power law, and how that law carries over to other channels."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import pandas as pd
 
@@ -9,7 +8,6 @@ from qkernel.studies.equivariant import fits, plots, probes
 from qkernel.studies.equivariant.draws import PUBLISHED_SEED, published_model, stream
 from qkernel.studies.equivariant.section import (
     LAW_COLUMNS,
-    Drawing,
     Section,
     check,
     law_checks,
@@ -37,10 +35,12 @@ def main_rows(
 
 def main_sweep() -> Section:
     table = probes.with_defects(main_rows())
-    law, r2 = fits.power_law(table), fits.prediction_r2(table)
+    law = fits.power_law(table)
+    r2 = fits.prediction_r2(table)
     misses = (table.degradation / table.predicted_degradation - 1).abs()
     worst = misses.groupby(table.noise_depth).max()
     rates = table.drop_duplicates(["depth", "channel"]).sort_values("channel", kind="stable")
+    caption = "The main sweep, against the fitted law and against the generator's prediction."
     return Section(
         title="Main sweep",
         finding=f"{fits.law_text(law)}; 2γLλ_vis, with nothing fitted, has R² = {r2:.4f}",
@@ -57,13 +57,7 @@ def main_sweep() -> Section:
         ],
         figures={"power_law": law, "visible_rate_r2": r2},
         tables={"main_sweep": table, "main_sweep_law": pd.DataFrame([law])},
-        drawings={
-            "main_sweep": Drawing(
-                "The main sweep, against the fitted law and against the generator's prediction.",
-                partial(plots.law_and_prediction, table, law),
-                (12, 4.2),
-            )
-        },
+        plots={"main_sweep": plots.drawn(caption, plots.law_and_prediction, table, law, width=12)},
         checks=[
             *law_checks("Main law", law, "1.002", "0.964", "0.979"),
             check("Main law: settings", "96", law["rows"]),
@@ -72,12 +66,15 @@ def main_sweep() -> Section:
 
 
 def extended_channels() -> Section:
-    main, extra = main_rows(), main_rows(["gen_amp_damp", "coh_overrot"], [4])
-    pooled = stacked([main, extra])
+    extra = main_rows(["gen_amp_damp", "coh_overrot"], [4])
+    pooled = stacked([main_rows(), extra])
+    at_4 = pooled[pooled.depth == 4]
     left_out = fits.held_out(pooled, "channel", (*fits.MAIN_LAW, "depth"))
     by_channel = left_out.set_index("held_out")
-    three, worst = by_channel.loc["x_err"], by_channel.held_out_r2.idxmin()
+    three = by_channel.loc["x_err"]
+    worst = by_channel.held_out_r2.idxmin()
     rotation = extra.degradation[extra.channel == "coh_overrot"].abs().max()
+    caption = "All channels at depth 4, and how well the law predicts each one when held out."
     return Section(
         title="Extended channels",
         finding=f"fitted without x_err, the law predicts it with R² = {three.held_out_r2:.3f}; "
@@ -95,14 +92,9 @@ def extended_channels() -> Section:
         tables={
             "extended_channels": probes.with_defects(extra),
             "held_out_channels": left_out,
-            "coherence_contraction": probes.contraction_table(pooled[pooled.depth == 4]),
+            "coherence_contraction": probes.contraction_table(at_4),
         },
-        drawings={
-            "extended_channels": Drawing(
-                "All channels at depth 4, and how well the law predicts each one when held out.",
-                partial(plots.held_out_channels, pooled[pooled.depth == 4], left_out),
-            )
-        },
+        plots={"extended_channels": plots.drawn(caption, plots.held_out_channels, at_4, left_out)},
         checks=[
             *law_checks("Three channels", three, "1.006", "0.889", "0.978"),
             check("Three channels: R² on held-out x_err", "0.949", three.held_out_r2),

@@ -1,22 +1,13 @@
 """The law on other circuits: higher charges, an open chain, and other widths."""
 
-from functools import partial
-
 import pandas as pd
 
 from qkernel.studies.equivariant import fits, plots
-from qkernel.studies.equivariant.draws import (
-    crossed,
-    hashed_seed,
-    published_model,
-    replacement,
-    stream,
-)
+from qkernel.studies.equivariant.draws import hashed, hashed_seed, published_model, stream
 from qkernel.studies.equivariant.section import (
     LAW_COLUMNS,
-    Drawing,
     Section,
-    Unreproducible,
+    beside,
     law_checks,
     records,
     shown,
@@ -45,15 +36,17 @@ def sectors(seed: int) -> Section:
     for charge, (depth, n_qubits, position, published) in _SECTORS.items():
         model = published_model(depth, n_qubits, charge, input_state="delocalised")
         for draw_set in range(_DRAW_SETS):
-            draws = replacement(model, 0.5, "sectors", seed, charge, draw_set)
+            draws = hashed(model, 0.5, f"sectors|{seed}|{charge}|{draw_set}|{{kind}}")
             one = sweep(model, draws, position, THREE_CHANNELS, _SECTOR_GRID, ratio_of_medians)
             tables.append(one.assign(draw_set=draw_set))
             rows.append({"charge": charge, "draw_set": draw_set} | fits.power_law(one))
         ours = ", ".join(f"{rows[-_DRAW_SETS][name]:.3f}" for name in LAW_COLUMNS[1:])
         reason = "the seeds are lost, and the fit changes with the draws"
-        lost.append(Unreproducible(f"Sector {charge}: α, β, R²", published, ours, reason))
-    table, laws = stacked(tables), pd.DataFrame(rows)
+        lost.append(beside(f"Sector {charge}: α, β, R²", published, ours, reason=reason))
+    table = stacked(tables)
+    laws = pd.DataFrame(rows)
     betas = laws.exponent_lambda_coh
+    caption = "Higher sectors. Each line is one set of draws."
     return Section(
         title="Sectors 2 and 3",
         finding=f"β ranges from {betas.min():.2f} to {betas.max():.2f} over {_DRAW_SETS} sets of "
@@ -68,20 +61,17 @@ def sectors(seed: int) -> Section:
         ],
         figures={"laws": records(laws)},
         tables={"sectors": table, "sector_laws": laws},
-        drawings={
-            "sectors": Drawing(
-                "Higher sectors. Each line is one set of draws.", partial(plots.sectors, table)
-            )
-        },
+        plots={"sectors": plots.drawn(caption, plots.sectors, table)},
         unreproducible=lost,
     )
 
 
 def open_chain(seed: int) -> Section:
     model = published_model(3, topology="open")
-    draws = replacement(model, 0.05, "open chain", seed)
+    draws = hashed(model, 0.05, f"open chain|{seed}|{{kind}}")
     table = sweep(model, draws, (2, 1), THREE_CHANNELS, (0.005, *WIDE_GRID), ratio_of_medians)
     law = fits.power_law(table)
+    caption = "The open chain, against its fitted law and against the generator's prediction."
     return Section(
         title="Open chain",
         finding=fits.law_text(law),
@@ -92,43 +82,34 @@ def open_chain(seed: int) -> Section:
         ],
         figures={"power_law": law},
         tables={"open_chain": table, "open_chain_law": pd.DataFrame([law])},
-        drawings={
-            "open_chain": Drawing(
-                "The open chain, against its fitted law and against the generator's prediction.",
-                partial(plots.law_and_prediction, table, law),
-                (12, 4.2),
-            )
-        },
+        plots={"open_chain": plots.drawn(caption, plots.law_and_prediction, table, law, width=12)},
         checks=law_checks("Open chain", law, "1.017", "0.905", "0.993"),
     )
 
 
 def _size_rows(n_qubits: int) -> pd.DataFrame:
     model = published_model(3, n_qubits)
-
-    def seed(kind: str, *index: int) -> int:
-        return hashed_seed("phase11", kind, n_qubits, 3, 1, *index)  # the paper's own text
-
-    position = _PUBLISHED_SIZES.get(n_qubits) or model.active_position(
-        stream(model, seed("activity"), 8, 2, 0.05).theta
-    )
-    theta_seeds, x_seeds = [seed("theta", k) for k in range(25)], [seed("x", k) for k in range(4)]
-    draws = crossed(model, theta_seeds, x_seeds, 0.05)
+    key = f"phase11|{{kind}}|{n_qubits}|3|1"  # the paper's own text
+    position = _PUBLISHED_SIZES.get(n_qubits)
+    if position is None:
+        seed = hashed_seed(key.format(kind="activity"))
+        position = model.active_position(stream(model, seed, 8, 2, 0.05).theta)
+    draws = hashed(model, 0.05, key, count=25)
     return sweep(model, draws, position, THREE_CHANNELS, (0.01, 0.03, 0.1), ratio_of_medians)
 
 
 def sizes() -> Section:
     table = stacked([_size_rows(n) for n in (*_PUBLISHED_SIZES, *_LARGER_SIZES)])
-    published, with_width = (
-        table[table.n_qubits.isin(_PUBLISHED_SIZES)],
-        (*fits.MAIN_LAW, "n_qubits"),
-    )
+    published = table[table.n_qubits.isin(_PUBLISHED_SIZES)]
     laws = pd.DataFrame(
         {"sizes": f"6 to {rows.n_qubits.max()}"} | fits.power_law(rows, predictors)
         for rows in (published, table)
-        for predictors in (fits.MAIN_LAW, with_width)
+        for predictors in (fits.MAIN_LAW, (*fits.MAIN_LAW, "n_qubits"))
     )
-    small, large, r2 = laws.iloc[0], laws.iloc[2], fits.prediction_r2(table)
+    small = laws.iloc[0]
+    large = laws.iloc[2]
+    r2 = fits.prediction_r2(table)
+    caption = "Degradation at depth 3, from 6 to 100 qubits."
     return Section(
         title="Sizes",
         finding=f"β = {small.exponent_lambda_coh:.3f} on {small.sizes} qubits and "
@@ -137,19 +118,10 @@ def sizes() -> Section:
             "Rings at depth 3; the paper stops at 10 qubits. Damping and dephasing do the same "
             "harm at any width. Depolarising noise does more on a wider ring, because a flip on "
             "any qubit leaves the sector, and the readout is projected on it.",
-            shown(
-                laws.rename(columns={"exponent_n_qubits": "exponent_of_width"}),
-                "sizes",
-                *LAW_COLUMNS,
-                "exponent_of_width",
-            ),
+            shown(laws, "sizes", *LAW_COLUMNS, "exponent_n_qubits"),
         ],
         figures={"laws": records(laws), "visible_rate_r2": r2},
         tables={"sizes": table, "size_laws": laws},
-        drawings={
-            "sizes": Drawing(
-                "Degradation at depth 3, from 6 to 100 qubits.", partial(plots.sizes, table)
-            )
-        },
+        plots={"sizes": plots.drawn(caption, plots.sizes, table)},
         checks=law_checks("6 to 10 qubits", small, "1.007", "0.909", "0.983"),
     )

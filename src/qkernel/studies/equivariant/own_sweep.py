@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,10 +12,11 @@ from qkernel.checks import check_count, check_positive
 from qkernel.equivariant import Brickwork, Channel
 from qkernel.equivariant.model import MOST_LAYERS, MOST_QUBITS
 from qkernel.errors import InputError
+from qkernel.reporting.study import Plot
 from qkernel.studies.equivariant import fits, plots
 from qkernel.studies.equivariant.activity import activity_table
 from qkernel.studies.equivariant.draws import Draws
-from qkernel.studies.equivariant.section import Drawing, Section, records, shown
+from qkernel.studies.equivariant.section import Section, records, shown
 from qkernel.studies.equivariant.sweeps import FOUR_CHANNELS, MAIN_GRID, labelled, stacked, sweep
 
 COLUMNS = (
@@ -44,10 +44,6 @@ class OwnSweep:
     spread: float = 0.05
     """The trainable angles are uniform within ± this."""
 
-    @property
-    def labelled_channels(self) -> Mapping[str, Channel]:
-        return labelled(self.channels)
-
     def circuits(self, seed: int) -> list[Brickwork]:
         """The circuits, once every setting is known to be valid and to fit an engine."""
         for name in ("qubits", "depths", "charges", "channels", "noise_depths"):
@@ -65,7 +61,7 @@ class OwnSweep:
             check_count("draws", self.draws, 2, _MOST_ANGLES // (depth * n_qubits))
             hopping = np.random.default_rng(seed).uniform(-0.5, 0.5, shape)
             model = Brickwork(hopping, charge, self.topology, self.input_state)
-            for channel, level in product(self.labelled_channels.values(), levels):
+            for channel, level in product(labelled(self.channels).values(), levels):
                 model.engine_for(channel, level / depth)
             if not model.light_cone().any():  # this names the cause
                 model.active_position(np.ones((1, *shape)))
@@ -74,7 +70,7 @@ class OwnSweep:
 
 
 def own_sweep(settings: OwnSweep, seed: int) -> Section:
-    tables, maps = [], []
+    sweeps, maps = [], []
     for model in settings.circuits(seed):
         rng = np.random.default_rng([seed, 1])  # not the stream that gave the hopping angles
         theta = rng.uniform(-1, 1, (settings.draws, *model.hopping.shape)) * settings.spread
@@ -82,18 +78,21 @@ def own_sweep(settings: OwnSweep, seed: int) -> Section:
         draws = Draws(theta, x if model.input_state == "delocalised" else None)
         position = model.active_position(theta, x=draws.x)
         maps.append(activity_table(model, draws))
-        tables.append(sweep(model, draws, position, settings.channels, settings.noise_depths))
-    table = stacked(tables)
+        sweeps.append(sweep(model, draws, position, settings.channels, settings.noise_depths))
+    table = stacked(sweeps)
     law = _law(table)
     predicted = fits.usable(table, ["predicted_degradation"]).degradation
     r2 = fits.prediction_r2(table) if _varies(predicted) else None
-    findings = [
-        fits.law_text(law) if law else "too few distinct settings are degraded to fit a power law",
-        *([] if r2 is None else [f"2γLλ_vis, with nothing fitted, has R² = {r2:.4f}"]),
-    ]
+    tables = {"own_sweep": table, "own_activity": stacked(maps)}
+    findings = ["too few distinct settings are degraded to fit a power law"]
+    if law:
+        tables["own_sweep_law"] = pd.DataFrame([law])
+        findings = [fits.law_text(law)]
+    if r2 is not None:
+        findings.append(f"2γLλ_vis, with nothing fitted, has R² = {r2:.4f}")
     if vanished := np.isinf(table.degradation).sum():
         findings.append(f"D_M is infinite in {vanished} row(s): the gradient is 0 or underflows")
-    laws = pd.DataFrame([law] if law else [])
+    caption = "Degradation under each channel, and what predicts it."
     return Section(
         title="Your sweep",
         finding="; ".join(findings),
@@ -105,27 +104,25 @@ def own_sweep(settings: OwnSweep, seed: int) -> Section:
             shown(table, *COLUMNS),
         ],
         figures={
-            "power_law": records(laws)[0] if law else None,
+            "power_law": records(tables["own_sweep_law"])[0] if law else None,
             "visible_rate_r2": r2,
             "rows": records(table[list(COLUMNS)]),
         },
-        tables={"own_sweep": table, "own_activity": stacked(maps)}
-        | ({"own_sweep_law": laws} if law else {}),
-        drawings={
-            "own_sweep": Drawing(
-                "Degradation under each channel, and what predicts it.",
-                partial(plots.law_and_prediction, table, law),
-                (12, 4.2),
-            ),
-            "own_activity": Drawing(
-                "Noiseless M2 of the angles near the readout"
-                + (f", in the first {_MOST_MAPS} circuits" if len(maps) > _MOST_MAPS else "")
-                + ". Dots mark the analytic light cone.",
-                partial(plots.activity_maps, stacked(maps[:_MOST_MAPS])),
-                (2 + 2.4 * min(len(maps), _MOST_MAPS), 3.2),
-            ),
+        tables=tables,
+        plots={
+            "own_sweep": plots.drawn(caption, plots.law_and_prediction, table, law, width=12),
+            "own_activity": _activity_plot(maps),
         },
     )
+
+
+def _activity_plot(maps: list[pd.DataFrame]) -> Plot:
+    first = maps[:_MOST_MAPS]
+    which = f", in the first {len(first)} circuits" if len(first) < len(maps) else ""
+    caption = (
+        f"Noiseless M2 of the angles near the readout{which}. Dots mark the analytic light cone."
+    )
+    return plots.drawn(caption, plots.activity_maps, stacked(first), width=2 + 2.8 * len(first))
 
 
 def _varies(values: pd.Series) -> bool:

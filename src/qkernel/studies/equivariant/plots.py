@@ -1,6 +1,7 @@
 """The studies' figures."""
 
 import math
+from collections.abc import Callable
 from itertools import cycle
 from typing import Any
 
@@ -11,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from qkernel.equivariant.estimates import INACTIVE
-from qkernel.reporting.style import PALETTE
+from qkernel.equivariant.averages import INACTIVE
+from qkernel.reporting.study import Plot
+from qkernel.reporting.style import PALETTE, render_png
 from qkernel.studies.equivariant import fits
 from qkernel.studies.equivariant.sweeps import FOUR_CHANNELS
 
@@ -20,13 +22,19 @@ _CIRCUIT = ["n_qubits", "depth", "charge"]
 _GREY = "#8c8c8c"
 
 
+def drawn(caption: str, draw: Callable[..., None], *data: Any, width: float = 10) -> Plot:
+    """`draw` takes the data, and then the figure."""
+    return Plot(caption, render_png(lambda figure: draw(*data, figure), (width, 4.2)))
+
+
 def _styles(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """The main channels keep their colours from one figure to the next."""
     names = list(table.channel.unique())
     order = [*FOUR_CHANNELS] if set(names) & set(FOUR_CHANNELS) else []
     order += [name for name in names if name not in order]
-    looks = dict(zip(order, zip(cycle(PALETTE[:6]), cycle("os^DvPX"), strict=False), strict=False))
-    return {name: {"color": looks[name][0], "marker": looks[name][1], "ms": 4} for name in names}
+    looks = zip(order, cycle(PALETTE[:6]), cycle("os^DvPX"), strict=False)
+    styles = {name: {"color": colour, "marker": mark, "ms": 4} for name, colour, mark in looks}
+    return {name: styles[name] for name in names}
 
 
 def _legend(figure: Figure, table: pd.DataFrame) -> None:
@@ -39,7 +47,8 @@ def _curves(
     axes: Axes, table: pd.DataFrame, x: Any, y: Any, rows: Any = None, **options: Any
 ) -> None:
     """One curve for each channel and circuit, among `rows` if they are given."""
-    styles, rows = _styles(table), table if rows is None else rows
+    styles = _styles(table)
+    rows = table if rows is None else rows
     keys = ["channel", *(key for key in [*_CIRCUIT, "draw_set"] if key in rows)]
     for (channel, *_), curve in rows.sort_values("noise_depth").groupby(keys, sort=False):
         look: dict[str, Any] = styles[channel] | {"linewidth": 1} | options
@@ -48,16 +57,15 @@ def _curves(
 
 def _against_noise(axes: Axes, table: pd.DataFrame) -> None:
     rows = fits.usable(table, [])
-    logarithmic, rows = not rows.empty, table.round(12) if rows.empty else rows
+    scale = "linear" if rows.empty else "log"
+    if rows.empty:
+        rows = table.round(12)
     _curves(axes, table, rows.noise_depth, rows.degradation, rows)
     if "degradation_error" in rows:
         bars = rows[np.isfinite(rows.degradation)]
-        axes.errorbar(
-            bars.noise_depth, bars.degradation, bars.degradation_error, fmt="none", ecolor=_GREY
-        )
-    axes.set(xlabel="γL", ylabel="D_M")
-    if logarithmic:
-        axes.set(xscale="log", yscale="log")
+        errors = bars.degradation_error
+        axes.errorbar(bars.noise_depth, bars.degradation, errors, fmt="none", ecolor=_GREY)
+    axes.set(xlabel="γL", ylabel="D_M", xscale=scale, yscale=scale)
 
 
 def _against_prediction(
@@ -67,8 +75,7 @@ def _against_prediction(
     _curves(axes, table, predicted, table.degradation, rows, linestyle="", alpha=0.75)
     span = [rows.predicted.min(), rows.predicted.max()]
     axes.plot(span, span, color="black", linewidth=0.8, zorder=1)
-    axes.set(title=title, xlabel=label, ylabel="D_M")
-    axes.set(xscale="log", yscale="log")
+    axes.set(title=title, xlabel=label, ylabel="D_M", xscale="log", yscale="log")
 
 
 def _against_generator(axes: Axes, table: pd.DataFrame) -> None:
@@ -79,7 +86,8 @@ def _against_generator(axes: Axes, table: pd.DataFrame) -> None:
 def law_and_prediction(table: pd.DataFrame, law: dict[str, Any] | None, figure: Figure) -> None:
     predictable = not fits.usable(table, ["predicted_degradation"]).empty
     panels = iter(figure.subplots(1, 1 + bool(law) + predictable, squeeze=False)[0])
-    _against_noise(first := next(panels), table)
+    first = next(panels)
+    _against_noise(first, table)
     first.set_title("One curve for each circuit")
     if law:
         noise, rate = (table[name] ** law.get(f"exponent_{name}", 0) for name in fits.MAIN_LAW)
@@ -98,7 +106,8 @@ def activity_maps(table: pd.DataFrame, figure: Figure) -> None:
     panels = figure.subplots(1, circuits.ngroups, squeeze=False)[0]
     for axes, ((n, depth, charge), rows) in zip(panels, circuits, strict=True):
         # On a ring the readout's qubit goes in the middle. Those out of its reach are left out.
-        offsets = rows.qubit - n * ((rows.qubit >= n // 2) & (rows.topology == "ring"))
+        wraps = (rows.qubit >= n // 2) & (rows.topology == "ring")
+        offsets = rows.qubit.mask(wraps, rows.qubit - n)
         rows = rows.assign(offset=offsets)[offsets.abs() <= max(4, depth)]
         image = rows.pivot(index="layer", columns="offset", values="level")
         extent = (image.columns[0] - 0.5, image.columns[-1] + 0.5, -0.5, depth - 0.5)
@@ -175,12 +184,13 @@ def sectors(table: pd.DataFrame, figure: Figure) -> None:
 
 def sizes(table: pd.DataFrame, figure: Figure) -> None:
     widths, predictions = figure.subplots(1, 2)
-    strongest, styles = table[table.noise_depth == table.noise_depth.max()], _styles(table)
+    strongest = table[table.noise_depth == table.noise_depth.max()]
     for channel, rows in strongest.groupby("channel"):
-        widths.plot(rows.n_qubits, rows.degradation, linewidth=1, **styles[channel])
+        widths.plot(rows.n_qubits, rows.degradation, linewidth=1, **_styles(table)[channel])
     widths.set(title=f"γL = {table.noise_depth.max()}", xlabel="Qubits", ylabel="D_M")
     widths.set(xscale="log", yscale="log")
-    widths.set_xticks(ticks := table.n_qubits.unique(), map(str, ticks))
+    ticks = table.n_qubits.unique()
+    widths.set_xticks(ticks, map(str, ticks))
     widths.minorticks_off()
     _against_generator(predictions, table)
     _legend(figure, table)

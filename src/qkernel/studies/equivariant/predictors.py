@@ -1,7 +1,5 @@
 """What predicts the degradation: in weak noise, and among the usual measures of a channel."""
 
-from functools import partial
-
 import pandas as pd
 
 from qkernel.studies.equivariant import fits, plots, probes
@@ -9,7 +7,6 @@ from qkernel.studies.equivariant.draws import published_model, stream
 from qkernel.studies.equivariant.main_law import POSITIONS, main_rows
 from qkernel.studies.equivariant.section import (
     LAW_COLUMNS,
-    Drawing,
     Section,
     check,
     law_checks,
@@ -37,7 +34,8 @@ _MODELS = {
 
 
 def _weak_noise_rows() -> pd.DataFrame:
-    model, tables = published_model(4), []
+    model = published_model(4)
+    tables = []
     for index, channel in enumerate(FOUR_CHANNELS):
         for thousandths in (1, 3, 5, 10, 20, 30, 50):
             draws = stream(model, 9042 + 1000 * thousandths + 17 * index, 40, 4, 0.5)
@@ -62,6 +60,7 @@ def perturbative() -> Section:
     )
     weakest = table[table.noise_depth == table.noise_depth.min()]
     miss = float((weakest.degradation / weakest.predicted_degradation - 1).abs().max())
+    caption = "Weak noise. Points are measured, and lines come from the generator."
     return Section(
         title="Perturbative regime",
         finding=f"at γL = {weakest.noise_depth.iloc[0]}, 2γLλ_vis is within {miss:.2%} of D_M; "
@@ -75,12 +74,7 @@ def perturbative() -> Section:
         ],
         figures={"laws": records(laws), "largest_miss_at_weakest_noise": miss},
         tables={"perturbative": table, "perturbative_laws": laws},
-        drawings={
-            "perturbative": Drawing(
-                "Weak noise. Points are measured, and lines come from the generator.",
-                partial(plots.weak_noise, table),
-            )
-        },
+        plots={"perturbative": plots.drawn(caption, plots.weak_noise, table)},
         checks=law_checks("Weak noise", laws.iloc[-1], "0.953", "0.916", "0.966"),
     )
 
@@ -97,6 +91,7 @@ def predictors() -> Section:
     ).sort_values("r2", ascending=False, kind="stable", key=lambda r2: r2.round(12))
     r2 = ranking.set_index("predictors").r2
     partial_r2 = float((r2["γL, λ_coh"] - r2["γL"]) / (1 - r2["γL"]))
+    caption = "The variance of ln D_M that each power law leaves unexplained."
     return Section(
         title="Predictor comparison",
         finding=f"beside γL, λ_vis gives R² = {r2['γL, λ_vis']:.4f}, λ_coh "
@@ -110,13 +105,7 @@ def predictors() -> Section:
         ],
         figures={"r2": r2.to_dict(), "partial_r2_of_lambda_coh": partial_r2},
         tables={"predictors": table, "predictor_ranking": ranking},
-        drawings={
-            "predictors": Drawing(
-                "The variance of ln D_M that each power law leaves unexplained.",
-                partial(plots.ranking, ranking),
-                (7.5, 4.8),
-            )
-        },
+        plots={"predictors": plots.drawn(caption, plots.ranking, ranking, width=7.5)},
         checks=[
             check("Predictors: R² of γL alone", "0.670", r2["γL"]),
             check("Predictors: R² with purity loss", "0.961", r2["γL, purity loss"]),

@@ -59,7 +59,7 @@ def with_rival_predictors(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_slowest_rate(table: pd.DataFrame) -> pd.DataFrame:
-    slowest = {name: coherence_rates(name, 8, 1).slowest for name in table.channel.unique()}
+    slowest = {name: min(coherence_rates(name, 8, 1)) for name in table.channel.unique()}
     return table.assign(lambda_coh_slowest=table.channel.map(slowest))
 
 

@@ -1,18 +1,19 @@
 """How far the main law's exponents can be trusted."""
 
-from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import r2_score
 
 from qkernel.studies.equivariant import fits, plots
 from qkernel.studies.equivariant.main_law import main_rows
-from qkernel.studies.equivariant.section import LAW_COLUMNS, Drawing, Section, check, records, shown
+from qkernel.studies.equivariant.section import LAW_COLUMNS, Section, check, records, shown
 from qkernel.studies.equivariant.sweeps import stacked
 
-_SEED, _RESAMPLES = 1717, 1000
+_SEED = 1717
+_RESAMPLES = 1000
 
 
 def robustness() -> Section:
@@ -23,9 +24,11 @@ def robustness() -> Section:
     intervals = stacked([_analytic_errors(y, X), _cluster_bootstrap(y, X, cells), mixed_intervals])
     permutation, null = _permutation(y, X, pd.factorize(table.channel)[0])
     left_out = stacked([fits.held_out(table, f) for f in ("channel", "depth", "noise_depth")])
+    r2 = permutation["r2"]
     terms = _term_tests(table)
     beta = intervals[intervals.exponent == "β"].set_index("method")
     clustered = beta.loc["cluster bootstrap"]
+    caption = "The exponents with 95% limits, and R² with λ_coh shuffled among the channels."
     return Section(
         title="Robustness",
         finding=f"the cluster bootstrap puts β between {clustered.low:.2f} and "
@@ -58,13 +61,7 @@ def robustness() -> Section:
             "term_tests": terms,
             "held_out_factors": left_out,
         },
-        drawings={
-            "robustness": Drawing(
-                "The exponents with 95% limits, and R² with λ_coh shuffled among the channels.",
-                partial(plots.robustness, intervals, null, permutation["r2"]),
-                (12, 3.8),
-            )
-        },
+        plots={"robustness": plots.drawn(caption, plots.robustness, intervals, null, r2, width=12)},
         checks=[
             check("Robustness: HC0 error of β", "0.0137", beta.error["HC0"]),
             check("Robustness: cluster-bootstrap error of β", "0.0855", clustered.error),
@@ -95,14 +92,9 @@ def _term_tests(table: pd.DataFrame) -> pd.DataFrame:
 
     predictors = (*fits.MAIN_LAW, "depth")
     fit = OLS(*fits.design(table, predictors)).fit()
-    return pd.DataFrame(
-        {
-            "term": ["intercept", *predictors],
-            "estimate": fit.params,
-            "error": fit.bse,
-            "f_to_drop": fit.tvalues**2,
-            "p_value": fit.pvalues,
-        }
+    terms = pd.DataFrame({"term": ["intercept", *predictors]})
+    return terms.assign(
+        estimate=fit.params, error=fit.bse, f_to_drop=fit.tvalues**2, p_value=fit.pvalues
     )
 
 
@@ -125,8 +117,8 @@ def _mixed_effects(
         "intercept": fit.fe_params[0],
         "variance_between_curves": fit.cov_re[0, 0],
         "variance_within_curves": fit.scale,
-        "marginal_r2": fits.r_squared(y, X @ fit.fe_params),
-        "conditional_r2": fits.r_squared(y, fit.fittedvalues),
+        "marginal_r2": r2_score(y, X @ fit.fe_params),
+        "conditional_r2": r2_score(y, fit.fittedvalues),
         "log_likelihood": fit.llf,
     }
     intervals = _intervals("mixed effects", fit.fe_params, fit.bse_fe)
@@ -141,8 +133,9 @@ def _permutation(
     scores = {}
     for order in permutations(range(len(log_rates))):
         shuffled = np.column_stack([X[:, :-1], log_rates[list(order)][channels]])
-        scores[order] = fits.r_squared(y, shuffled @ fits.least_squares(y, shuffled))
-    observed, rng = scores[tuple(range(len(log_rates)))], np.random.default_rng(_SEED)
+        scores[order] = r2_score(y, shuffled @ fits.least_squares(y, shuffled))
+    observed = scores[tuple(range(len(log_rates)))]
+    rng = np.random.default_rng(_SEED)
     null = np.array([scores[tuple(rng.permutation(len(log_rates)))] for _ in range(_RESAMPLES)])
     figures = {
         "r2": observed,

@@ -1,33 +1,16 @@
 """What each study contributes to the report, and how it is set against the paper."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from qkernel.reporting.markdown import markdown_table
+from qkernel.reporting.study import Plot
 
-
-class Check(NamedTuple):
-    figure: str
-    published: str
-    ours: str
-    passed: bool
-
-
-class Unreproducible(NamedTuple):
-    figure: str
-    published: str
-    ours: str
-    reason: str
-
-
-class Drawing(NamedTuple):
-    caption: str
-    draw: Callable[[Figure], None]
-    size: tuple[float, float] = (10, 4)
+Comparison = dict[str, Any]
+"""A published figure beside ours, with whether it `passed` or the `reason` why it cannot."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,23 +22,26 @@ class Section:
     figures: dict[str, Any]
     """For summary.json."""
     tables: Mapping[str, pd.DataFrame]
-    drawings: Mapping[str, Drawing]
-    checks: Sequence[Check] = field(default_factory=list)
-    unreproducible: Sequence[Unreproducible] = field(default_factory=list)
+    plots: Mapping[str, Plot]
+    checks: Sequence[Comparison] = ()
+    unreproducible: Sequence[Comparison] = ()
 
 
-def check(figure: str, published: str, ours: float) -> Check:
+def beside(figure: str, published: str, ours: str, **verdict: bool | str) -> Comparison:
+    return {"figure": figure, "published": published, "ours": ours, **verdict}
+
+
+def check(figure: str, published: str, ours: float) -> Comparison:
     """It passes if ours rounds to the published digits."""
-    rounded = f"{ours:.{len(published.partition('.')[2])}f}"
-    return Check(figure, published, rounded, rounded == published)
+    decimals = len(published.partition(".")[2])
+    rounded = f"{ours:.{decimals}f}"
+    return beside(figure, published, rounded, passed=rounded == published)
 
 
-def law_checks(subject: str, law: Mapping[str, Any], alpha: str, beta: str, r2: str) -> list[Check]:
-    return [
-        check(f"{subject}: α", alpha, law["exponent_noise_depth"]),
-        check(f"{subject}: β", beta, law["exponent_lambda_coh"]),
-        check(f"{subject}: R²", r2, law["r2"]),
-    ]
+def law_checks(subject: str, law: Mapping[str, Any], *published: str) -> list[Comparison]:
+    """Against the published α, β and R²."""
+    pairs = zip(LAW_COLUMNS[1:], published, strict=True)
+    return [check(f"{subject}: {_HEADINGS[name]}", text, law[name]) for name, text in pairs]
 
 
 _HEADINGS = {
@@ -69,6 +55,7 @@ _HEADINGS = {
     "omega": "ω",
     "exponent_noise_depth": "α",
     "exponent_lambda_coh": "β",
+    "exponent_n_qubits": "Exponent of width",
     "r2": "R²",
     "rmse": "RMSE",
     "aic": "AIC",
@@ -80,7 +67,9 @@ LAW_COLUMNS = ("rows", "exponent_noise_depth", "exponent_lambda_coh", "r2")
 
 def cells(table: pd.DataFrame, *columns: str) -> list[list[str]]:
     def cell(value: object) -> str:
-        return "" if pd.isna(value) else f"{value:.5g}" if isinstance(value, float) else str(value)
+        if pd.isna(value):
+            return ""
+        return f"{value:.5g}" if isinstance(value, float) else str(value)
 
     # Rounding would otherwise pass for a tiny result.
     table = table.round({"degradation": 12, "degradation_error": 12}).replace(-0.0, 0.0)

@@ -1,18 +1,9 @@
 """Noise that differs between qubits or joins them, and the control that should do no harm."""
 
-from functools import partial
-
 from qkernel.studies.equivariant import plots, probes
-from qkernel.studies.equivariant.draws import published_model, replacement
+from qkernel.studies.equivariant.draws import hashed, published_model
 from qkernel.studies.equivariant.main_law import POSITIONS, main_rows
-from qkernel.studies.equivariant.section import (
-    Check,
-    Drawing,
-    Section,
-    Unreproducible,
-    records,
-    shown,
-)
+from qkernel.studies.equivariant.section import Section, beside, records, shown
 from qkernel.studies.equivariant.sweeps import WIDE_GRID, ratio_of_medians, sweep
 
 _PUBLISHED_RATES = {
@@ -27,7 +18,7 @@ _UNHARMED = 1e-12
 
 def structured_noise(seed: int) -> Section:
     model = published_model(3)
-    draws = replacement(model, 0.05, "structured", seed)
+    draws = hashed(model, 0.05, f"structured|{seed}|{{kind}}")
     table = sweep(model, draws, POSITIONS[3], [*_PUBLISHED_RATES], WIDE_GRID, ratio_of_medians)
     table = probes.with_slowest_rate(table)
     rates = table.drop_duplicates("channel")
@@ -36,6 +27,9 @@ def structured_noise(seed: int) -> Section:
     control = main_rows(["corr_dephase"], noise_depths=[0.1])
     control["control"] = ["holds" if abs(d) < _UNHARMED else "fails" for d in control.degradation]
     three, four = control.iloc[0], control.iloc[1]
+    figure = "Correlated dephasing at depth 3: |D_M|"
+    reason = "entered as a constant; ours follows the paper's own definition"
+    caption = "Structured noise at depth 3, and the zero-alignment control at each depth."
     return Section(
         title="Structured noise",
         finding=f"the zero-alignment control {three.control} at depth 3 (|D_M| ≤ {largest:.1e}) "
@@ -56,27 +50,10 @@ def structured_noise(seed: int) -> Section:
             "control": records(control[["depth", "degradation", "lambda_vis", "control"]]),
         },
         tables={"structured_noise": table, "zero_alignment_control": control},
-        drawings={
-            "structured_noise": Drawing(
-                "Structured noise at depth 3, and the zero-alignment control at each depth.",
-                partial(plots.structured_noise, table, control),
-            )
-        },
-        checks=[
-            Check(
-                "Correlated dephasing at depth 3: |D_M|",
-                f"< {_UNHARMED:.0e}",
-                f"{largest:.1e}",
-                largest < _UNHARMED,
-            )
-        ],
+        plots={"structured_noise": plots.drawn(caption, plots.structured_noise, table, control)},
+        checks=[beside(figure, f"< {_UNHARMED:.0e}", f"{largest:.1e}", passed=largest < _UNHARMED)],
         unreproducible=[
-            Unreproducible(
-                f"λ_coh of {row.channel}",
-                _PUBLISHED_RATES[row.channel],
-                f"{row.lambda_coh:.3f}",
-                "entered as a constant; ours follows the paper's own definition",
-            )
-            for row in rates.itertuples()
+            beside(f"λ_coh of {name}", _PUBLISHED_RATES[name], f"{rate:.3f}", reason=reason)
+            for name, rate in zip(rates.channel, rates.lambda_coh, strict=True)
         ],
     )

@@ -16,7 +16,7 @@ def overview(summary: dict[str, Any]) -> str:
     if "own-sweep" in studies:
         blocks.insert(0, text_table(cells(pd.DataFrame(studies["own-sweep"]["rows"]), *COLUMNS)))
     if summary["checks"]:
-        blocks.append(f"{_tally(summary)}; --verify lists them.")
+        blocks.append(f"{_tally(summary)}; `verify` lists them.")
     return "\n\n".join(blocks)
 
 

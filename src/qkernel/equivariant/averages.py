@@ -12,15 +12,21 @@ INACTIVE = 1e-26
 _UNDERFLOW = 1e-290
 
 
-class Estimate(NamedTuple):
+class Average(NamedTuple):
+    """A figure from averaging over draws, which unpacks as `value, error`.
+
+    Attributes:
+        value: The figure.
+        error: Its standard error, if the draws are independent. It is NaN for a single draw.
+    """
+
     value: float
     error: float
-    """The standard error, if the draws are independent. It is NaN for a single draw."""
 
 
-def mean(values: np.ndarray) -> Estimate:
+def mean(values: np.ndarray) -> Average:
     spread = float(values.std(ddof=1)) if len(values) > 1 else math.nan
-    return Estimate(float(values.mean()), spread / math.sqrt(len(values)))
+    return Average(float(values.mean()), spread / math.sqrt(len(values)))
 
 
 def require_active(noiseless: np.ndarray) -> None:
@@ -31,13 +37,15 @@ def require_active(noiseless: np.ndarray) -> None:
         )
 
 
-def degradation(noiseless: np.ndarray, noisy: np.ndarray) -> Estimate:
+def degradation(noiseless: np.ndarray, noisy: np.ndarray) -> Average:
     """ln(M2(0) / M2(γ)) from gradients on shared draws, with its error by the delta method."""
     require_active(noiseless)
     # On a wide circuit the noisy gradient can be so small that its square underflows.
-    if (scale := np.abs(noisy).max()) < _UNDERFLOW:
-        return Estimate(math.inf, math.nan)
-    before, after = noiseless**2, (noisy / scale) ** 2
+    scale = np.abs(noisy).max()
+    if scale < _UNDERFLOW:
+        return Average(math.inf, math.nan)
+    before = noiseless**2
+    after = (noisy / scale) ** 2
     influence = before / before.mean() - after / after.mean()
     value = math.log(before.mean() / after.mean()) - 2 * math.log(scale)
-    return Estimate(value, mean(influence).error)
+    return Average(value, mean(influence).error)
