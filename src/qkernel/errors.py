@@ -14,3 +14,7 @@ class InputError(ValueError):
     ...     print(error)
     shots must be a whole number of at least 1, got 0
     """
+
+
+class DomainError(InputError):
+    """A row for which a gate's angle is not a number, as for 2 under `arccos`."""

@@ -28,7 +28,7 @@ from qkernel.branch_transfer import (
     witnesses,
 )
 from qkernel.branch_transfer.protocol import STAGES, basis_angles
-from qkernel.feature_maps.base import active_qubits, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, readout_layout
 from qkernel.noise.resolve import resolve_noise
 
 PUBLISHED = Path(__file__).parents[2] / "data/ibm_fez_counts.json"

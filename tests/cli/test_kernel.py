@@ -89,7 +89,7 @@ def test_engine_and_discarded_weight_are_reported(qke):
     assert_close(np.load("K.npy"), statevector_kernel(zz_feature_map(3), A))
     cut = qke("kernel a.csv -o cut.npy --max-bond 1")
     assert "truncation discarded up to 0." in cut.out
-    assert "raise max_bond" in cut.err
+    assert "raise --max-bond" in cut.err
     assert qke("kernel a.csv -o cut.npy --max-bond 1 --json").json["discarded_weight"] > 0.1
 
 

@@ -10,7 +10,7 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from qkernel.engines.outcomes import compile_outcomes
-from qkernel.feature_maps.base import readout_layout
+from qkernel.feature_maps.circuits import readout_layout
 from qkernel.noise.resolve import resolve_noise
 
 

@@ -155,6 +155,7 @@ def test_data_that_only_sets_a_global_phase():
 @pytest.mark.parametrize("name", ["measure", "reset"])
 def test_what_is_no_gate_is_refused_by_name(name, noise):
     circuit = QuantumCircuit(1, 1)
+    circuit.h(0)
     circuit.measure(0, 0) if name == "measure" else circuit.reset(0)
     circuit.ry(Parameter("a"), 0)
     with pytest.raises(ValueError, match=name):

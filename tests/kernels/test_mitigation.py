@@ -22,7 +22,7 @@ from qkernel import (
     QuantumSVC,
     ZZMap,
 )
-from qkernel.feature_maps.base import placed_instructions
+from qkernel.feature_maps.circuits import placed_instructions
 from qkernel.kernels.mitigation.folding import extrapolate, folded
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.resolve import resolve_noise

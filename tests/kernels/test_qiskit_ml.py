@@ -1,7 +1,7 @@
 import numpy as np
 from oracles import assert_close
 from qiskit.circuit.library import zz_feature_map
-from qiskit_machine_learning.algorithms import QSVC
+from qiskit_machine_learning.algorithms import QSVC, PegasosQSVC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.datasets import make_moons
 from sklearn.model_selection import cross_val_score
@@ -26,3 +26,15 @@ def test_qsvc_trains_on_the_symmetric_gram_matrix():
     kernel = FidelityKernel(noise="brisbane", shots=100, random_state=0)
     qsvc = QSVC(quantum_kernel=QiskitKernel(kernel)).fit(X, y)
     assert np.array_equal(qsvc.dual_coef_, SVC(kernel="precomputed").fit(kernel(X), y).dual_coef_)
+
+
+def test_pegasos_gives_the_same_scores_as_with_its_own_kernel():
+    def scores(kernel):
+        model = PegasosQSVC(quantum_kernel=kernel, num_steps=20, seed=1)
+        return model.fit(X, y).decision_function(X[:5])
+
+    own = FidelityStatevectorKernel(feature_map=zz_feature_map(2), enforce_psd=False)
+    adapter = QiskitKernel(FidelityKernel(zz_feature_map(2)))
+    assert adapter.feature_map.num_qubits == adapter.num_features == 2
+    assert_close(scores(adapter), scores(own), 1e-8)
+    assert_close(scores(QiskitKernel(FidelityKernel())), scores(own), 1e-8)

@@ -16,7 +16,7 @@ from qkernel.devices.request import Measurement, Request
 from qkernel.engines.density import require_noise
 from qkernel.engines.outcomes import Outcomes, native_outcomes
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import natural_parameters, readout_layout
+from qkernel.feature_maps.circuits import natural_parameters, readout_layout
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import NoiseSource
 

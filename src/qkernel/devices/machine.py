@@ -13,7 +13,7 @@ from qiskit.transpiler import Target
 
 from qkernel.devices.account import LEAST_BUSY, ask
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import placed_instructions
+from qkernel.feature_maps.circuits import placed_instructions
 from qkernel.noise.backends import Calibration, fake_backend, is_ibm_backend, working_target
 from qkernel.noise.resolve import resolve_noise
 from qkernel.noise.source import NoiseSource

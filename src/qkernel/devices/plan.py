@@ -25,7 +25,7 @@ from qkernel.devices.machine import Machine
 from qkernel.devices.matching import Entries, Found
 from qkernel.devices.request import Request
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import active_qubits, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, readout_layout
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 

@@ -14,7 +14,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.primitives import BitArray
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import (
+from qkernel.feature_maps.circuits import (
     active_qubits,
     circuit_hash,
     natural_parameters,

@@ -18,7 +18,7 @@ from qkernel.devices.account import ask, without_key
 from qkernel.devices.errors import DeviceError
 from qkernel.devices.machine import Kind, Machine
 from qkernel.engines.resources import available_memory, require_memory
-from qkernel.feature_maps.base import active_qubits, circuit_hash
+from qkernel.feature_maps.circuits import active_qubits, circuit_hash
 from qkernel.storage import content_hash
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from qkernel.engines.jit import compiled
 from qkernel.engines.mps.states import bloch_vectors
 from qkernel.engines.outcomes import reduced_vectors
 from qkernel.engines.statevector import compile_whole_states
-from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters, readout_layout
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 

@@ -15,7 +15,7 @@ from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import Phase, decompose
 from qkernel.engines.program import Program, assemble
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import placed_instructions
+from qkernel.feature_maps.circuits import placed_instructions
 from qkernel.noise.channels import unitary_ptm, zero_effect
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource

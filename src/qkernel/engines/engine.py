@@ -32,6 +32,17 @@ class Footprint(NamedTuple):
         return self.row_seconds + _TYPICAL_PARTNERS * self.pair_seconds
 
 
+class SimulationCost(NamedTuple):
+    """What would simulate a kernel, and roughly how long one core takes for it."""
+
+    engine: str
+    qubits: int
+    bond: int | None
+    """Of matrix product states."""
+    row_seconds: float
+    pair_seconds: float
+
+
 class Prepared(NamedTuple):
     rows: np.ndarray
     discarded_weight: float = 0.0

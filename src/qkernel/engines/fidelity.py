@@ -23,7 +23,8 @@ from qkernel.engines.trajectories import TrajectoryEngine, trajectory_bytes
 from qkernel.engines.vectors import VectorEngine, vector_footprint
 from qkernel.errors import InputError
 from qkernel.feature_maps import AmplitudeMap, FeatureMap
-from qkernel.feature_maps.base import active_qubits, placed_instructions
+from qkernel.feature_maps.circuits import active_qubits, placed_instructions
+from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.halves import Halves, transpile_halves
 from qkernel.noise.source import NoiseSource
 
@@ -64,7 +65,7 @@ def compile_engine(
     with _engines_lock:
         if settings not in _engines:
             if noise is None:
-                circuit = feature_map.build(n_features)
+                circuit = unrolled(feature_map.build(n_features))
                 _engines[settings] = _exact_engine(key, circuit, engine, max_bond)
             else:
                 halves = native_halves(feature_map, n_features, noise)
@@ -77,7 +78,7 @@ def compile_engine(
 
 def native_halves(feature_map: FeatureMap, n_features: int, noise: NoiseSource) -> Halves:
     """The map and its inverse in the machine's own gates."""
-    circuit = feature_map.build(n_features)
+    circuit = unrolled(feature_map.build(n_features))
     require_only_gates(circuit)
     return transpile_halves(circuit, noise)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.gates import Angle
+from qkernel.feature_maps.angles import Angle
 
 
 @dataclass(frozen=True)

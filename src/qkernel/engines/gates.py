@@ -7,18 +7,19 @@ from typing import TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Gate, Instruction, Operation, ParameterExpression
-from qiskit.circuit.library import CXGate, PauliEvolutionGate, SXGate
-from qiskit.quantum_info import SparsePauliOp
-from qiskit.transpiler.passes import HighLevelSynthesis
+from qiskit.circuit import Barrier, Delay, Instruction
+from qiskit.circuit.library import CXGate, SXGate
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import definition_of
+from qkernel.feature_maps.angles import Angle
+from qkernel.feature_maps.circuits import definition_of
+from qkernel.feature_maps.unrolling import WIDEST_MATRIX, has_matrix
 
-Angle: TypeAlias = "ParameterExpression | float"
-
-# Decomposing a matrix into CX gates is approximate, so one is used whole while it is small.
-_WIDEST_MATRIX = 8
+_STANDARD_GATES = "qiskit.circuit.library.standard_gates"
+_FIXED_PHASES = {"z": pi, "s": pi / 2, "sdg": -pi / 2, "t": pi / 4, "tdg": -pi / 4}
+# These define themselves by CX and phase gates, which the statevector engine merges.
+_CX_AND_PHASES = {"swap", "dcx", "cs", "csdg", "cp", "cu1", "crz", "rzz"}
+_WIDEST_STANDARD_MATRIX = 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def elementary_gates(circuit: QuantumCircuit, qubits: Sequence[int]) -> Iterator
     """The circuit up to a global phase, with its qubit i renamed `qubits[i]`."""
     renamed = dict(zip(circuit.qubits, qubits, strict=True))
     for item in circuit.data:
-        if item.name not in ("barrier", "delay", "global_phase", "id"):
+        if not isinstance(item.operation, Barrier | Delay):
             yield from decompose(item.operation, tuple(renamed[qubit] for qubit in item.qubits))
 
 
@@ -63,17 +64,14 @@ def require_only_gates(circuit: QuantumCircuit) -> None:
         raise InputError("the feature map contains 'delay', and idle noise is not simulated")
 
 
-def decompose(operation: Operation, qubits: tuple[int, ...]) -> Iterator[Elementary]:
-    """One operation up to a global phase."""
-    if not isinstance(operation, Instruction):  # a Clifford, or an annotated operation
-        holder = QuantumCircuit(len(qubits))
-        holder.append(operation, holder.qubits)
-        yield from elementary_gates(HighLevelSynthesis(qubits_initially_zero=False)(holder), qubits)
+def decompose(operation: Instruction, qubits: tuple[int, ...]) -> Iterator[Elementary]:
+    """One operation of an `unrolled` circuit, up to a global phase."""
+    # A gate inside a library gate's definition may still borrow a standard gate's name.
+    is_standard = operation.base_class.__module__.startswith(_STANDARD_GATES)
+    name = operation.name if is_standard else None
+    angles = [_plain(parameter) for parameter in operation.params] if is_standard else []
+    if name in ("id", "global_phase"):
         return
-    # A custom gate may borrow a standard gate's name, so names count only with the class.
-    standard = operation.base_class.__module__.startswith("qiskit.circuit.library.standard_gates")
-    name = operation.name if standard else None
-    angles = [_plain(parameter) for parameter in operation.params] if standard else []
     if name == "cx":
         yield CX((qubits[0], qubits[1]))
     elif name == "cz":
@@ -86,31 +84,25 @@ def decompose(operation: Operation, qubits: tuple[int, ...]) -> Iterator[Element
         yield Fixed(qubits, operation.to_matrix())
     elif name == "u":
         yield from _euler_rotation(qubits[0], *angles)
+    elif (definition := definition_of(operation)) is not None:
+        yield from elementary_gates(definition, qubits)
     else:
-        yield from elementary_gates(_definition(operation), qubits)
-
-
-_FIXED_PHASES = {"z": pi, "s": pi / 2, "sdg": -pi / 2, "t": pi / 4, "tdg": -pi / 4}
-# These define themselves by CX and phase gates, which the statevector engine merges.
-_CX_AND_PHASES = {"swap", "dcx", "cs", "csdg", "cp", "cu1", "crz", "rzz"}
+        hint = "; for amplitude encoding use AmplitudeMap" if "Init" in operation.name else ""
+        raise InputError(
+            f"the feature map contains '{operation.name}', but it must be made of gates "
+            f"that can be inverted{hint}"
+        )
 
 
 def _plain(angle: Angle) -> Angle:
-    return angle if _is_unbound(angle) else float(angle)
-
-
-def _is_unbound(parameter: object) -> bool:
-    return bool(getattr(parameter, "parameters", None))
+    return angle if getattr(angle, "parameters", None) else float(angle)
 
 
 def _has_useful_matrix(operation: Instruction, standard_name: str | None) -> bool:
-    if not isinstance(operation, Gate) or any(map(_is_unbound, operation.params)):
+    if standard_name in _CX_AND_PHASES:
         return False
-    if standard_name is not None:
-        small = operation.num_qubits <= 4 and standard_name not in _CX_AND_PHASES
-    else:
-        small = operation.num_qubits <= _WIDEST_MATRIX
-    return small and hasattr(operation, "__array__")
+    widest = _WIDEST_STANDARD_MATRIX if standard_name else WIDEST_MATRIX
+    return operation.num_qubits <= widest and has_matrix(operation)
 
 
 def _controlled_z(first: int, second: int) -> Iterator[Elementary]:
@@ -128,30 +120,3 @@ def _euler_rotation(qubit: int, theta: Angle, phi: Angle, lam: Angle) -> Iterato
     yield Phase((qubit,), theta)
     yield Fixed((qubit,), root_x.conj().T)
     yield Phase((qubit,), phi)
-
-
-def _definition(operation: Instruction) -> QuantumCircuit:
-    definition = definition_of(operation)
-    if definition is None:
-        hint = "; for amplitude encoding use AmplitudeMap" if "Init" in operation.name else ""
-        raise InputError(
-            f"the feature map contains '{operation.name}', but it must be made of gates "
-            f"that can be inverted{hint}"
-        )
-    if isinstance(operation, PauliEvolutionGate) and not _terms_commute(operation):
-        raise InputError(
-            "the feature map contains a 'PauliEvolution' of terms that do not commute, which a "
-            "circuit only approximates; decompose() it to choose that approximation"
-        )
-    return definition
-
-
-def _terms_commute(evolution: PauliEvolutionGate) -> bool:
-    operators = evolution.operator if isinstance(evolution.operator, list) else [evolution.operator]
-    total = SparsePauliOp.sum(
-        [
-            op if isinstance(op, SparsePauliOp) else SparsePauliOp.from_sparse_observable(op)
-            for op in operators
-        ]
-    )
-    return len(total.group_commuting()) <= 1

@@ -6,11 +6,13 @@ LLVM maps the types to whatever vector registers the processor has.
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 4
@@ -22,12 +24,28 @@ def aligned(size: int, lanes: int) -> np.ndarray:
     return padded[-padded.ctypes.data % 64 // 8 :][: size * lanes].reshape(size, lanes)
 
 
+class _DisposableCache(FunctionCache):
+    """numba's cache on disk, whose faults cost a compilation and never a result."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # the disk is full, or the damaged index could not be replaced
+            super().save_overload(signature, result)
+
+
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and cache on disk wherever numba may write."""
-    try:
-        return numba.njit(function, nogil=True, cache=True, error_model="numpy")
-    except RuntimeError:  # neither the package nor the home folder is writable
-        return numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # neither the package nor the home folder is writable
+        dispatcher._cache = _DisposableCache(function)  # what `cache=True` does with its own class
+    return dispatcher
 
 
 inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(forceinline=True)

@@ -18,7 +18,7 @@ from qkernel.engines.resources import (
 )
 from qkernel.engines.statevector import compile_whole_states
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters, readout_layout
 from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
 

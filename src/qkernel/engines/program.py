@@ -7,12 +7,12 @@ import numpy as np
 from qiskit.circuit import Parameter
 
 from qkernel.engines import loops
-from qkernel.engines.angles import angle_function
 from qkernel.engines.fusion import Block
-from qkernel.engines.gates import CX, Angle
+from qkernel.engines.gates import CX
 from qkernel.engines.jit import LANES, aligned
 from qkernel.engines.resources import run_tasks, threads_worth_starting
 from qkernel.engines.schedule import CHUNK_BITS, BitsOf, Diagonal, Sweep, needed_bits, schedule
+from qkernel.feature_maps.angles import Angle, angle_function
 
 # Matrix entries below this are rounding left over from cos(π/2) and the like.
 _NEGLIGIBLE = 1e-15

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 import joblib
@@ -15,6 +14,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from qkernel.checks import check_count
+from qkernel.engines.limits import room_within_limits
 from qkernel.storage import format_bytes
 
 Task = TypeVar("Task")
@@ -93,17 +93,10 @@ def single_threaded_blas(multiplications: int) -> Iterator[None]:
 
 
 def available_memory() -> int:
-    """Bytes that this process may still take, within `ulimit -v` and a container's limit."""
+    """Bytes that this process may still take, within the limits of its shell, container and job."""
     room = [psutil.virtual_memory().available]
     if sys.platform == "linux":
-        process = psutil.Process()
-        used = process.memory_info()
-        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
-        if address_space != psutil.RLIM_INFINITY:
-            room.append(address_space - used.vms)
-        container = Path("/sys/fs/cgroup/memory.max")
-        if container.exists() and (limit := container.read_text().strip()).isdecimal():
-            room.append(int(limit) - used.rss)
+        room += room_within_limits()
     return max(0, min(room))
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from qkernel.engines.fusion import Block
-from qkernel.engines.gates import CX, Angle
+from qkernel.engines.gates import CX
+from qkernel.feature_maps.angles import Angle
 
 # 2¹³ entries of four lanes take 256 kB, which fits the second-level cache of current processors.
 CHUNK_BITS = 13

@@ -8,10 +8,11 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
-from qkernel.engines.gates import CX, Angle, Elementary, Phase, elementary_gates
+from qkernel.engines.gates import CX, Elementary, Phase, elementary_gates
 from qkernel.engines.program import Program, assemble
 from qkernel.engines.schedule import Diagonal
-from qkernel.feature_maps.base import active_qubits, natural_parameters
+from qkernel.feature_maps.angles import Angle
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters
 
 _PHASE_PARTS = np.array([np.diag([1, 0]), np.diag([0, 1]), np.diag([0, 1j])])
 

@@ -15,7 +15,7 @@ from qkernel.engines.engine import Engine, Footprint, Prepared
 from qkernel.engines.gram import even_spans
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap
-from qkernel.feature_maps.base import placed_instructions
+from qkernel.feature_maps.circuits import placed_instructions
 from qkernel.noise.channels import PAULIS
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource

@@ -5,13 +5,17 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import FeatureMap
+from qkernel.feature_maps.base import FeatureMap, require_buildable
 
 
 class AmplitudeMap(FeatureMap):
     """The row, zero-padded to a power of two and normalised, as the state's amplitudes.
 
-    Without noise, k(x, y) = (x·y)² / (‖x‖² ‖y‖²).
+    Without noise, k(x, y) = (x·y)² / (‖x‖² ‖y‖²). It takes no options, and d features
+    take ⌈log₂ d⌉ qubits.
+
+    >>> AmplitudeMap().build(5).num_qubits
+    3
     """
 
     @property
@@ -23,6 +27,7 @@ class AmplitudeMap(FeatureMap):
 
     def build(self, n_features: int) -> QuantumCircuit:
         n_qubits = self.n_qubits(n_features)
+        require_buildable(2**n_qubits - 1, n_qubits, "use fewer features")
         angles = iter(ParameterVector("θ", 2**n_qubits - 1))
         circuit = QuantumCircuit(n_qubits)
         for target in reversed(range(n_qubits)):
@@ -61,7 +66,7 @@ def unit_rows(X: np.ndarray) -> np.ndarray:
 
 def _gray_codes(count: int) -> np.ndarray:
     numbers = np.arange(count)
-    return numbers ^ (numbers >> 1)
+    return numbers ^ (numbers >> 1)  # each differs from the one before in a single bit
 
 
 def _walsh_coefficients(values: np.ndarray) -> np.ndarray:

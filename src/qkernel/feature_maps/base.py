@@ -1,25 +1,32 @@
-"""What every feature map provides, and how its circuit is read."""
+"""What every feature map provides."""
 
 import copy
-import re
 from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import AnnotatedOperation, Operation, Parameter
-from qiskit.circuit.library import UnitaryGate
-from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Clifford
 from sklearn.base import BaseEstimator
 
-from qkernel.errors import InputError
+from qkernel.errors import DomainError, InputError
+from qkernel.feature_maps.circuits import circuit_hash
+from qkernel.feature_maps.domain import domain_check
 from qkernel.storage import content_hash
+
+_MOST_ROTATIONS = 100_000
 
 
 class FeatureMap(BaseEstimator, ABC):
-    """One unbound circuit U, and a function from rows to its parameter values."""
+    """One unbound circuit U, and a function from rows to its parameter values.
+
+    A map of your own needs only `build`.
+    """
+
+    @property
+    def n_features(self) -> int | None:
+        """The width of the rows that it takes; `None` if it adapts to any."""
+        return None
 
     @property
     def normalises_rows(self) -> bool:
@@ -35,14 +42,34 @@ class FeatureMap(BaseEstimator, ABC):
         return n_features
 
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
-        """One row of values per row of `X`, in the order of `natural_parameters`."""
+        """From (rows, features) to (rows, parameters), in the order of `natural_parameters`."""
         return X
+
+    def has_limited_domain(self, n_features: int) -> bool:
+        """Whether some rows have no circuit, as under arccos, a root or a logarithm.
+
+        Such a map's rows must not be standardised or stretched.
+        """
+        if self._plain_options() is not None:
+            return False
+        return domain_check(self.build(n_features)) is not None
+
+    def accepts(self, X: np.ndarray) -> bool:
+        """Whether every row is in the map's domain."""
+        check = domain_check(self.build(X.shape[1]))
+        try:
+            if check:
+                check(self.parameter_values(X))
+        except DomainError:
+            return False
+        return True
 
     def weight_values(self, n_features: int) -> np.ndarray:
         """The weights that training may change. They enter through `parameter_values`."""
         return np.empty(0)
 
     def weight_names(self, n_features: int) -> list[str]:
+        """What messages call each of the `weight_values`."""
         return [f"weights[{i}]" for i in range(len(self.weight_values(n_features)))]
 
     def with_weights(self, values: np.ndarray) -> Self:
@@ -53,12 +80,19 @@ class FeatureMap(BaseEstimator, ABC):
 
     def circuit_hash(self, n_features: int) -> str:
         """`circuit_hash` of the circuit, which for a small job costs more than simulating it."""
-        # Only for our own maps with plain options is it known that nothing else counts.
+        options = self._plain_options()
+        if options is not None:
+            return _remembered_hash(type(self), n_features, **options)
+        circuit = self.build(n_features)
+        if circuit.layout is None:
+            return circuit_hash(circuit)
+        return content_hash(circuit_hash(circuit), "on physical qubits")
+
+    def _plain_options(self) -> dict[str, Any] | None:
+        """The options of one of our own maps, if they are all there is to its circuit."""
         is_ours = type(self).__module__.startswith(__package__)
         options = {k: tuple(v) if type(v) is list else v for k, v in vars(self).items()}
-        if is_ours and all(map(_is_plain, options.values())):
-            return _remembered_hash(type(self), n_features, **options)
-        return circuit_hash(self.build(n_features))
+        return options if is_ours and all(map(_is_plain, options.values())) else None
 
 
 def _is_plain(value: object) -> bool:
@@ -90,77 +124,10 @@ def checked_weights(weights: Any, default: np.ndarray) -> np.ndarray:
     return values
 
 
-def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:
-    """The parameters by name, with numbers compared as numbers: `x2` before `x10`."""
-
-    def key(parameter: Parameter) -> list[str | int]:
-        pieces = re.split(r"(\d+)", parameter.name)
-        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
-
-    return sorted(circuit.parameters, key=key)
-
-
-def active_qubits(*circuits: QuantumCircuit) -> list[int]:
-    """The indices of the qubits on which any of the circuits has a gate."""
-    return sorted(
-        {
-            circuit.find_bit(qubit).index
-            for circuit in circuits
-            for qubit in {
-                q for item in circuit.data if not item.is_directive() for q in item.qubits
-            }
-        }
-    )
-
-
-def placed_instructions(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, ...]]]:
-    """The name and qubit indices of everything but barriers."""
-    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    items = (item for item in circuit.data if not item.is_directive())
-    return [(item.name, tuple(index[qubit] for qubit in item.qubits)) for item in items]
-
-
-def readout_layout(circuit: QuantumCircuit) -> list[int]:
-    """The measured qubits, in the order of the bits that they are read into."""
-    qubit_of = {
-        circuit.find_bit(item.clbits[0]).index: circuit.find_bit(item.qubits[0]).index
-        for item in circuit.data
-        if item.name == "measure"
-    }
-    return [qubit_of[bit] for bit in sorted(qubit_of)]
-
-
-def circuit_hash(circuit: QuantumCircuit) -> str:
-    """A hash of what the circuit does, the same for equal circuits that were built apart."""
-    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    gates = [
-        (
-            item.name if item.is_standard_gate() else _operation_hash(item.operation),
-            [index[qubit] for qubit in item.qubits],
-            [str(parameter) for parameter in item.params],
+def require_buildable(n_rotations: int, n_qubits: int, way_out: str) -> None:
+    """Refuse a circuit so large that Qiskit would run out of memory building it, and abort."""
+    if n_rotations > _MOST_ROTATIONS:
+        raise InputError(
+            f"the map would have {n_rotations:,} rotations on {n_qubits} qubits, and the "
+            f"limit is {_MOST_ROTATIONS:,}; {way_out}"
         )
-        for item in circuit.data
-    ]
-    return content_hash(circuit.num_qubits, [p.name for p in circuit.parameters], gates)
-
-
-def definition_of(operation: Operation) -> QuantumCircuit | None:
-    try:
-        return getattr(operation, "definition", None)
-    except QiskitError:  # some can be defined only once their parameters are bound
-        return None
-
-
-def _operation_hash(operation: Operation) -> str:
-    """A custom gate's name says nothing of its content."""
-    if isinstance(operation, AnnotatedOperation):
-        return content_hash(operation.modifiers, _operation_hash(operation.base_op))
-    if isinstance(operation, Clifford):
-        return content_hash(operation.tableau)
-    # Finding a unitary's definition is slow.
-    definition = None if isinstance(operation, UnitaryGate) else definition_of(operation)
-    if definition is not None:
-        return circuit_hash(definition)
-    if hasattr(operation, "__array__") and not operation.is_parameterized():
-        return content_hash(operation.to_matrix())
-    return operation.name

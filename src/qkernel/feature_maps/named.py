@@ -10,10 +10,9 @@ from qiskit.circuit.library import pauli_feature_map
 
 from qkernel.checks import check_choice, check_count, check_number
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import FeatureMap
+from qkernel.feature_maps.base import FeatureMap, require_buildable
 
 ENTANGLEMENTS = ("full", "linear", "reverse_linear", "pairwise", "circular", "sca")
-_MOST_ROTATIONS = 100_000
 
 Entanglement = str | Sequence[Sequence[int]] | Mapping[int, Sequence[Sequence[int]]] | Callable
 
@@ -21,7 +20,8 @@ Entanglement = str | Sequence[Sequence[int]] | Mapping[int, Sequence[Sequence[in
 class PauliMap(FeatureMap):
     """Qiskit's `pauli_feature_map`, as wide as the data.
 
-    Each repetition is a layer of H, then one rotation per Pauli string and group of qubits.
+    Each repetition is a layer of H, then exp(−iα·φ(x_S)·P/2) for each Pauli string P and group
+    of qubits S, where φ is `data_map_func`.
     Strings longer than the number of features are left out.
 
     Args:
@@ -32,6 +32,9 @@ class PauliMap(FeatureMap):
         alpha: The factor on every angle.
         data_map_func: Maps a group's features to its angle. If unset, x for one feature and
             Π(π − xᵢ) for several.
+
+    >>> PauliMap(["Y", "XX"], reps=1, entanglement="linear").build(3).num_nonlocal_gates()
+    4
     """
 
     def __init__(
@@ -63,11 +66,8 @@ class PauliMap(FeatureMap):
         lengths = {len(pauli) for pauli in fitting}
         is_full = isinstance(self.entanglement, str) and self.entanglement == "full"
         groups = sum(math.comb(n_features, len(p) if is_full else 1) for p in fitting)
-        if reps * groups > _MOST_ROTATIONS:  # Qiskit would run out of memory, and abort
-            raise InputError(
-                f"the map would have {reps * groups:,} rotations on {n_features} qubits, and the "
-                f"limit is {_MOST_ROTATIONS:,}; use linear entanglement, or fewer features or reps"
-            )
+        way_out = "use linear entanglement, or fewer features or reps"
+        require_buildable(reps * groups, n_features, way_out)
 
         def entanglement(rep: int) -> str | dict[int, list[tuple[int, ...]]]:
             chosen = self.entanglement(rep) if callable(self.entanglement) else self.entanglement
@@ -106,7 +106,22 @@ def _checked_entanglement(
 
 
 class ZZMap(FeatureMap):
-    """Qiskit's `zz_feature_map`: `PauliMap(["Z", "ZZ"])`. On one feature it is `ZMap`."""
+    """The map of Havlíček et al. (2019), as Qiskit's `zz_feature_map`, with a qubit per feature.
+
+    Each repetition is a layer of H, then exp(−iα/2·[Σ xᵢZᵢ + Σ (π − xᵢ)(π − xⱼ)ZᵢZⱼ]), where the
+    second sum is over the entangled pairs. On one feature it is `ZMap`.
+
+    Args:
+        reps: The number of repetitions.
+        entanglement: Which pairs: `"full"`, `"linear"`, `"reverse_linear"`, `"pairwise"`,
+            `"circular"`, `"sca"`, a list of pairs, or a function from the repetition to one of
+            these.
+        alpha: α, the factor on every angle.
+        data_map_func: Maps a group's features to its angle, in place of xᵢ and (π − xᵢ)(π − xⱼ).
+
+    >>> ZZMap(reps=1, entanglement="linear").build(3).count_ops()["cx"]
+    4
+    """
 
     def __init__(
         self,
@@ -126,7 +141,18 @@ class ZZMap(FeatureMap):
 
 
 class ZMap(FeatureMap):
-    """Qiskit's `z_feature_map`: `PauliMap(["Z"])`, which entangles nothing."""
+    """Qiskit's `z_feature_map`, with a qubit per feature. It entangles nothing.
+
+    Each repetition is a layer of H, then exp(−iα/2·Σ xᵢZᵢ).
+
+    Args:
+        reps: The number of repetitions.
+        alpha: α, the factor on every angle.
+        data_map_func: Maps a group's features to its angle, in place of xᵢ.
+
+    >>> ZMap(reps=1).build(3).num_nonlocal_gates()
+    0
+    """
 
     def __init__(
         self,
@@ -144,13 +170,21 @@ class ZMap(FeatureMap):
 
 
 class AngleMap(FeatureMap):
-    """RX(xᵢ) or RY(xᵢ) on qubit i. Without noise, k(x, y) = Π cos²((xᵢ − yᵢ)/2)."""
+    """RX(xᵢ) or RY(xᵢ) on qubit i. Without noise, k(x, y) = Π cos²((xᵢ − yᵢ)/2).
+
+    Args:
+        axis: Of the rotations, `"x"` or `"y"`.
+
+    >>> dict(AngleMap("y").build(3).count_ops())
+    {'ry': 3}
+    """
 
     def __init__(self, axis: str = "x") -> None:
         self.axis = axis
 
     def build(self, n_features: int) -> QuantumCircuit:
         axis = check_choice("axis", str(self.axis).lower(), ("x", "y"))
+        require_buildable(n_features, n_features, "use fewer features")
         circuit = QuantumCircuit(n_features)
         rotate = circuit.rx if axis == "x" else circuit.ry
         for qubit, angle in enumerate(ParameterVector("x", n_features)):

@@ -1,6 +1,7 @@
 """Maps with weights, which `TrainedKernel` fits."""
 
 from math import pi
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
 from qkernel.checks import check_count
-from qkernel.feature_maps.base import FeatureMap, checked_weights
+from qkernel.feature_maps.base import FeatureMap, checked_weights, require_buildable
 from qkernel.feature_maps.user_circuit import as_feature_map
 
 
@@ -18,6 +19,9 @@ class WeightedMap(FeatureMap):
     Args:
         feature_map: A map or a parameterised circuit; `ZZMap()` if unset.
         weights: One per feature; all 1 if unset.
+
+    >>> WeightedMap(weights=[2, 0]).parameter_values(np.array([[0.5, 0.5]]))
+    array([[1., 0.]])
     """
 
     def __init__(
@@ -29,6 +33,10 @@ class WeightedMap(FeatureMap):
         self.weights = weights
 
     @property
+    def n_features(self) -> int | None:
+        return as_feature_map(self.feature_map).n_features
+
+    @property
     def normalises_rows(self) -> bool:
         return as_feature_map(self.feature_map).normalises_rows
 
@@ -37,6 +45,9 @@ class WeightedMap(FeatureMap):
 
     def n_qubits(self, n_features: int) -> int:
         return as_feature_map(self.feature_map).n_qubits(n_features)
+
+    def has_limited_domain(self, n_features: int) -> bool:
+        return as_feature_map(self.feature_map).has_limited_domain(n_features)
 
     def circuit_hash(self, n_features: int) -> str:
         return as_feature_map(self.feature_map).circuit_hash(n_features)
@@ -52,8 +63,11 @@ class ReuploadingMap(FeatureMap):
     """Data re-uploading: each layer is RY(θ) and then RZ(w·xᵢ) on qubit i, after a ladder of CX.
 
     Args:
-        layers: The first has no ladder.
+        layers: The number of layers. The first has no ladder.
         weights: Each θ by layer and then by qubit, followed by each w. If unset, π/3 and 1.
+
+    >>> ReuploadingMap(layers=1).weight_values(2).round(2)
+    array([1.05, 1.05, 1.  , 1.  ])
     """
 
     def __init__(self, layers: int = 2, weights: ArrayLike | None = None) -> None:
@@ -61,23 +75,32 @@ class ReuploadingMap(FeatureMap):
         self.weights = weights
 
     def build(self, n_features: int) -> QuantumCircuit:
-        count = check_count("layers", self.layers) * n_features
-        weights, x = ParameterVector("w", 2 * count), ParameterVector("x", n_features)
+        count = self._n_uploads(n_features)
+        weights = ParameterVector("w", 2 * count)
+        x = ParameterVector("x", n_features)
         circuit = QuantumCircuit(n_features)
         for start in range(0, count, n_features):
-            for qubit in range(n_features - 1 if start else 0):
-                circuit.cx(qubit, qubit + 1)
+            if start:
+                for qubit in range(n_features - 1):
+                    circuit.cx(qubit, qubit + 1)
             for qubit in range(n_features):
                 circuit.ry(weights[start + qubit], qubit)
                 circuit.rz(weights[count + start + qubit] * x[qubit], qubit)
         return circuit
 
-    def circuit_hash(self, n_features: int) -> str:
-        return FeatureMap.circuit_hash(ReuploadingMap(self.layers), n_features)
-
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([np.tile(self.weight_values(X.shape[1]), (len(X), 1)), X])
 
     def weight_values(self, n_features: int) -> np.ndarray:
+        default = np.repeat([pi / 3, 1.0], self._n_uploads(n_features))
+        return checked_weights(self.weights, default)
+
+    def _plain_options(self) -> dict[str, Any] | None:
+        if type(self) is not ReuploadingMap:
+            return None
+        return {"layers": check_count("layers", self.layers)}  # the weights are parameters
+
+    def _n_uploads(self, n_features: int) -> int:
         count = check_count("layers", self.layers) * n_features
-        return checked_weights(self.weights, default=np.repeat([pi / 3, 1.0], count))
+        require_buildable(2 * count, n_features, "use fewer layers or features")
+        return count

@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit.circuit import Barrier, Measure, Parameter, Qubit
 
 from qkernel.checks import check_number
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import FeatureMap, active_qubits, natural_parameters
+from qkernel.feature_maps.base import FeatureMap
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters
 from qkernel.feature_maps.named import ZZMap
 
 
@@ -22,8 +23,15 @@ class CircuitMap(FeatureMap):
     Measurements at the very end are ignored. A kernel also takes the bare circuit.
 
     Args:
+        circuit: Made of gates, after any leading `initialize`. If it is already laid out for a
+            device, it keeps its qubits there.
         weights: The parameters that are weights and take no column: a dict from each, or its
             name, to its value, or a list of those that start at 1.
+
+    >>> circuit = QuantumCircuit(1)
+    >>> _ = circuit.ry(Parameter("w") * Parameter("x"), 0)
+    >>> CircuitMap(circuit, weights={"w": 0.5}).n_features
+    1
     """
 
     def __init__(
@@ -34,24 +42,22 @@ class CircuitMap(FeatureMap):
         self.circuit = circuit
         self.weights = weights
 
-    def build(self, n_features: int) -> QuantumCircuit:
+    @property
+    def n_features(self) -> int:
         if not isinstance(self.circuit, QuantumCircuit):
             raise InputError(f"circuit must be a QuantumCircuit, got {self.circuit!r}")
-        if (count := self.circuit.num_parameters - len(self._weights())) != n_features:
+        return self.circuit.num_parameters - len(self._weights())
+
+    def build(self, n_features: int) -> QuantumCircuit:
+        if self.n_features != n_features:
             besides = " beside its weights" if self.weights else ""
             raise InputError(
-                f"the circuit has {count} parameter(s){besides}, but the data has "
+                f"the circuit has {self.n_features} parameter(s){besides}, but the data has "
                 f"{n_features} feature(s); each parameter takes one column"
             )
         if not self.circuit.num_clbits:
             return self.circuit
-        circuit = self.circuit.remove_final_measurements(inplace=False)
-        if any(item.clbits for item in circuit.data):  # engines refuse these by name
-            return circuit
-        quantum = QuantumCircuit(circuit.qubits, global_phase=circuit.global_phase)
-        for item in circuit.data:
-            quantum.append(item)
-        return quantum
+        return _without_final_measurements(self.circuit)
 
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
         if not (weights := self._weights()):
@@ -84,6 +90,23 @@ class CircuitMap(FeatureMap):
         return len(active_qubits(self.build(n_features)))
 
 
+def _without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Qiskit's own method would also drop a gate that is only named `barrier` or `measure`."""
+    kept = []
+    used_later: set[Qubit] = set()
+    for item in reversed(circuit.data):
+        is_final = used_later.isdisjoint(item.qubits)
+        if not (is_final and isinstance(item.operation, Barrier | Measure)):
+            kept.append(item)
+            used_later.update(item.qubits)
+    clbits = circuit.clbits if any(item.clbits for item in kept) else []  # refused later, by name
+    result = QuantumCircuit(circuit.qubits, clbits, global_phase=circuit.global_phase)
+    result._layout = circuit.layout  # it has no setter
+    for item in reversed(kept):
+        result.append(item)
+    return result
+
+
 def as_feature_map(feature_map: FeatureMap | QuantumCircuit | None) -> FeatureMap:
     """The map that a kernel's `feature_map` argument stands for."""
     if feature_map is None:
@@ -99,18 +122,21 @@ def as_feature_map(feature_map: FeatureMap | QuantumCircuit | None) -> FeatureMa
 
 def load_circuit(path: Path) -> QuantumCircuit:
     """Read one circuit from a QPY (`.qpy`) or OpenQASM 3 file."""
-    from qiskit import qasm3, qpy
+    from qiskit import qpy
 
+    from qkernel.feature_maps.qasm import parse_qasm
+
+    is_qpy = path.suffix.lower() == ".qpy"
     # The OpenQASM parser prints where it failed, and raises without saying.
     with path.open("rb") as file, redirect_stderr(io.StringIO()) as printed:
         try:
-            if path.suffix.lower() == ".qpy":
-                circuits = qpy.load(file)
-            else:
-                circuits = [qasm3.loads(file.read().decode("utf-8-sig"))]
+            circuits = qpy.load(file) if is_qpy else [parse_qasm(file.read().decode("utf-8-sig"))]
         except Exception as error:  # the parsers share no base class
             cause = printed.getvalue() or str(error) or "syntax error"
-            raise InputError(f"cannot read {path} as OpenQASM 3 or .qpy: {cause}") from error
+            advice = "" if is_qpy else "; QPY (qiskit.qpy.dump) holds any Qiskit circuit"
+            raise InputError(
+                f"cannot read {path} as OpenQASM 3 or .qpy: {cause.strip().rstrip('.')}{advice}"
+            ) from error
     if len(circuits) != 1:
         raise InputError(f"{path} holds {len(circuits)} circuits; save exactly one")
     return circuits[0]

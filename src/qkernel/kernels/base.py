@@ -16,6 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_count, check_positive
+from qkernel.engines.engine import SimulationCost
+from qkernel.engines.fidelity import compile_engine
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.bandwidth import find_bandwidth
@@ -23,7 +25,7 @@ from qkernel.kernels.estimate import KernelEstimate
 from qkernel.kernels.inputs import Seed, as_blocks, as_npy_path, as_rows, draw_seed, scaled
 from qkernel.kernels.measured import DEFAULT_SHOTS, DryRun
 from qkernel.noise.backends import Calibration, is_ibm_backend
-from qkernel.noise.resolve import Noise
+from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.storage import require_writable, write_keeping_earlier
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     random_state: Seed
     n_jobs: int | None
     engine: str
+    max_bond: int | None
 
     def __call__(
         self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
@@ -87,6 +90,15 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             self.requests(X, Y, with_gram=with_gram), shots, draw_seed(self.random_state)
         )
 
+    def simulation_cost(self, n_features: int) -> SimulationCost:
+        """What would simulate rows of this width. It raises the error that `fit` would."""
+        source = None if self.noise is None else resolve_noise(self.noise)
+        feature_map = as_feature_map(self.feature_map)
+        engine = compile_engine(feature_map, n_features, source, self.engine, self.max_bond)
+        details, footprint = engine.details, engine.footprint
+        seconds = footprint.row_seconds, footprint.pair_seconds
+        return SimulationCost(details["engine"], details["qubits"], details.get("bond"), *seconds)
+
     def device_and_shots(self) -> tuple["Device", int]:
         """The device, and the shots that each circuit gets on it."""
         from qkernel.devices.device import Device
@@ -113,7 +125,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             self.device_and_shots()
             feature_map.circuit_hash(rows.shape[1])
         if self._wants_auto(feature_map):
-            self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), rows)
+            self.bandwidth_ = find_bandwidth(self._exact_gram(rows.shape[1]), feature_map, rows)
         else:
             self.bandwidth_ = self._bandwidth()
         self.X_fit_, self._fitted_seed = rows, draw_seed(self.random_state)

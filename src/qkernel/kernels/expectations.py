@@ -16,7 +16,8 @@ from qkernel.engines.density import require_noise
 from qkernel.engines.gates import require_only_gates
 from qkernel.engines.outcomes import Outcomes, compile_outcomes, native_outcomes
 from qkernel.feature_maps import FeatureMap
-from qkernel.feature_maps.base import active_qubits, natural_parameters, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters, readout_layout
+from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
@@ -110,8 +111,9 @@ def _in_three_bases(values: np.ndarray) -> np.ndarray:
 
 def _basis_circuit(circuit: QuantumCircuit) -> QuantumCircuit:
     """The map, measured along the axis that two further parameters give."""
+    circuit = unrolled(circuit)
     require_only_gates(circuit)
-    *features, polar, azimuth = ParameterVector("p", circuit.num_parameters + 2)
+    *features, polar, azimuth = ParameterVector("_value", circuit.num_parameters + 2)
     renaming = dict(zip(natural_parameters(circuit), features, strict=True))
     qubits, measured = active_qubits(circuit), circuit.assign_parameters(renaming)
     measured.add_register(bits := ClassicalRegister(len(qubits), "meas"))
@@ -140,4 +142,4 @@ def _measuring_engine(projection: Projection) -> tuple[dict[str, Any], Outcomes 
 @lru_cache(maxsize=16)
 def _bloch_engine(projection: Projection) -> tuple[str, BlochEngine]:
     circuit = projection.feature_map.build(projection.n_features)
-    return compile_bloch(circuit, projection.engine, projection.max_bond)
+    return compile_bloch(unrolled(circuit), projection.engine, projection.max_bond)

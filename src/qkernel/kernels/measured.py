@@ -14,7 +14,7 @@ from qkernel.devices.request import Request
 from qkernel.engines.fidelity import compile_engine, native_halves, probabilities
 from qkernel.engines.resources import require_free
 from qkernel.feature_maps import FeatureMap
-from qkernel.feature_maps.base import active_qubits, placed_instructions
+from qkernel.feature_maps.circuits import active_qubits, placed_instructions
 from qkernel.kernels.estimate import KernelEstimate
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash

@@ -1,6 +1,7 @@
 """The projected quantum kernel of Huang et al. (2021)."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,6 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from qkernel.checks import check_choice, check_count, check_positive
 from qkernel.engines.gram import mirror
 from qkernel.engines.resources import require_entries, thread_count
+from qkernel.errors import DomainError
 from qkernel.feature_maps import FeatureMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.estimate import KernelEstimate
@@ -79,7 +81,8 @@ class ProjectedKernel(QuantumKernel):
 
     def _compile(self, n_features: int) -> None:
         check_positive("gamma", self.gamma)
-        self._expectations(np.full((1, n_features), 0.5))
+        with suppress(DomainError):
+            self._expectations(np.full((1, n_features), 0.5))
 
     def _evaluate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
         gamma = check_positive("gamma", self.gamma)

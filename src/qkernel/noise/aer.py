@@ -15,7 +15,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import SuperOp
 from qiskit.transpiler import CouplingMap, TranspilerError
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise import NoiseModel, PauliError, PauliLindbladError
 
 from qkernel.errors import InputError
 from qkernel.noise.backends import backend_source
@@ -43,8 +43,8 @@ def model_source(model: NoiseModel) -> NoiseSource:
         before = gate_noise("measure", (qubit,))
         return effect if before is None else before.T @ effect
 
-    # An error never changes, and keeps its id through copies.
-    error_ids = [error.id for errors in [default, *local.values()] for error in errors.values()]
+    tables = [default, *local.values()]
+    contents = [_content(error) for table in tables for error in table.values()]
     places = [list(default), {name: list(errors) for name, errors in local.items()}]
     return NoiseSource(
         description={
@@ -52,11 +52,20 @@ def model_source(model: NoiseModel) -> NoiseSource:
             "name": "Aer noise model",
             "noisy_instructions": model.noise_instructions,
         },
-        key=content_hash(model.basis_gates, places, error_ids, confusion),
+        key=content_hash(model.basis_gates, places, contents, confusion),
         transpiler_options=partial(_transpiler_options, model),
         gate_noise=gate_noise,
         zero_effect=readout,
     )
+
+
+def _content(error: Any) -> tuple[object, ...]:
+    """What tells errors apart. An id survives copies, but also edits in place."""
+    if isinstance(error, PauliError):
+        return error.paulis.to_labels(), error.probabilities.tolist()
+    if isinstance(error, PauliLindbladError):
+        return error.generators.to_labels(), "rates", error.rates.tolist()
+    return error.id, np.asarray(error.probabilities).tobytes()
 
 
 def simulator_source(simulator: AerSimulator) -> NoiseSource:

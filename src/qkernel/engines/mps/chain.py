@@ -16,9 +16,8 @@ from qiskit.circuit import Parameter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from qkernel.engines.angles import angle_function
 from qkernel.engines.fusion import Block
-from qkernel.engines.gates import Angle
+from qkernel.feature_maps.angles import Angle, angle_function
 
 # Singular values below this share of the largest are rounding.
 _NEGLIGIBLE = 1e-14

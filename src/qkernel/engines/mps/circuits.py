@@ -13,7 +13,7 @@ from qkernel.engines.fusion import Block, fixed_block, fuse, phase_block
 from qkernel.engines.gates import CX, Elementary, Phase
 from qkernel.engines.mps.chain import Chain, lay_out, site_orders
 from qkernel.engines.statevector import gates_on, without_fixed_tail
-from qkernel.feature_maps.base import active_qubits, natural_parameters
+from qkernel.feature_maps.circuits import active_qubits, natural_parameters
 from qkernel.noise.halves import Halves
 from qkernel.noise.source import NoiseSource
 

@@ -15,7 +15,7 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.request import Measurement, Request, describe_run
 from qkernel.engines.density import require_noise
 from qkernel.errors import InputError
-from qkernel.feature_maps.base import placed_instructions, readout_layout
+from qkernel.feature_maps.circuits import placed_instructions, readout_layout
 from qkernel.noise.channels import average_infidelity
 from qkernel.noise.halves import OPTIMIZATION_LEVEL
 from qkernel.noise.resolve import Noise, resolve_noise

@@ -8,7 +8,7 @@ from qiskit import QuantumCircuit
 
 from qkernel.branch_transfer import Collapse, Protocol, Simulation, detectable_gamma, witnesses
 from qkernel.branch_transfer.counts import Counts, Tallies
-from qkernel.feature_maps.base import readout_layout
+from qkernel.feature_maps.circuits import readout_layout
 from qkernel.noise.source import NoiseSource
 from qkernel.progress import progress
 from qkernel.storage import Content

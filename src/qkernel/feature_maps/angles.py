@@ -1,14 +1,18 @@
 """Gate angles for all rows at once. Binding a circuit per row costs more than simulating it."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import sympy
 from qiskit.circuit import Parameter, ParameterExpression
 from sympy.printing.numpy import NumPyPrinter
 
-from qkernel.engines.gates import Angle
-from qkernel.errors import InputError
+from qkernel.errors import DomainError
+
+Angle: TypeAlias = "ParameterExpression | float"
+AngleFunction = Callable[[np.ndarray], np.ndarray]
+"""From parameter values, (rows, parameters), to angles, (angles, rows)."""
 
 
 class _ExactPrinter(NumPyPrinter):
@@ -19,21 +23,13 @@ class _ExactPrinter(NumPyPrinter):
         return f"numpy.conj({self._print(expression.args[0])})"
 
 
-def angle_function(
-    angles: Sequence[Angle], parameters: Sequence[Parameter]
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from parameter values, (rows, parameters), to angles, (angles, rows)."""
+def angle_function(angles: Sequence[Angle], parameters: Sequence[Parameter]) -> AngleFunction:
+    """The angles as one NumPy function. It raises `DomainError` if one is not finite."""
     # Users' parameter names never reach the generated code.
     symbols = {sympy.Symbol(p.name): sympy.Symbol(f"_{i}") for i, p in enumerate(parameters)}
-    expressions = [
-        sympy.sympify(
-            angle.sympify() if isinstance(angle, ParameterExpression) else angle, strict=True
-        ).xreplace(symbols)
-        for angle in angles
-    ]
     evaluate = sympy.lambdify(
         [list(symbols.values())],
-        expressions,
+        [_as_sympy(angle).xreplace(symbols) for angle in angles],
         modules=[{"numpy": np}],
         printer=_ExactPrinter,
         docstring_limit=0,
@@ -46,9 +42,16 @@ def angle_function(
                 row[:] = column
         if not np.isfinite(table).all():
             angle, row_index = np.argwhere(~np.isfinite(table))[0]
-            raise InputError(
-                f"the gate angle {angles[angle]} is not finite for the row at index {row_index}"
+            raise DomainError(
+                f"the gate angle {angles[angle]} is not finite for the row at index {row_index}, "
+                "with any bandwidth and weights applied"
             )
         return table
 
     return angle_table
+
+
+def _as_sympy(angle: Angle) -> sympy.Expr:
+    if isinstance(angle, ParameterExpression):
+        angle = angle.sympify()
+    return sympy.sympify(angle, strict=True)
