@@ -8,8 +8,10 @@ import pytest
 from molecule_tables import BBBP, made_up_molecules, needs_bbbp
 from rdkit import Chem, DataStructs
 from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+from sklearn import config_context
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import GaussianNB
 
 from qkernel.datasets import bbbp
 from qkernel.datasets.groups import ScaffoldSplit, partition_groups
@@ -148,3 +150,13 @@ def test_bbbp_and_its_published_split():
     parts = partition_groups(scaffolds, table.labels, (0.7, 0.15), 0, largest_first=True)
     assert (len(set(scaffolds)), [len(part) for part in parts]) == (1025, [1435, 307, 308])
     assert (parts[2][:3].tolist(), parts[2].sum()) == ([1043, 651, 1755], 342659)
+
+
+def test_scaffold_split_is_given_its_groups_by_metadata_routing():
+    table = made_up_molecules()
+    X = read_molecules(table["smiles"]).descriptors()
+    search = {"estimator": GaussianNB(), "X": X, "y": table["p_np"], "cv": ScaffoldSplit(2)}
+    direct = cross_val_score(**search, groups=table["smiles"])
+    with config_context(enable_metadata_routing=True):
+        routed = cross_val_score(**search, params={"groups": table["smiles"]})
+    assert routed.tolist() == direct.tolist()

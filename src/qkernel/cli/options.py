@@ -32,7 +32,8 @@ _MAP_FLAGS = ("reps", "entanglement", "paulis", "axis")
 
 def given(arguments: Namespace, *flags: str) -> dict[str, Any]:
     """Those of the flags that are set, so that the library's defaults apply to the rest."""
-    return {flag: value for flag in flags if (value := vars(arguments)[flag]) is not None}
+    values = vars(arguments)
+    return {flag: values[flag] for flag in flags if values[flag] is not None}
 
 
 def add_output_dir(parser: ArgumentParser) -> None:
@@ -101,10 +102,12 @@ def data(arguments: Namespace) -> tuple[str, Split]:
         if arguments.target or arguments.features or arguments.drop:
             raise InputError("--target, --features and --drop need --data FILE")
         name = arguments.dataset or arguments.default_dataset
-        return name, (splits.moons_split if name == "moons" else splits.iris_split)(arguments.seed)
-    read = table(arguments, arguments.data) if arguments.target else None
-    if read is None or read.labels is None:
+        make_split = splits.moons_split if name == "moons" else splits.iris_split
+        return name, make_split(arguments.seed)
+    if not arguments.target:
         raise InputError("--data needs --target COLUMN, the column that holds the labels")
+    read = table(arguments, arguments.data)
+    assert read.labels is not None
     split = splits.stratified_split(read.X, read.labels, read.feature_names, arguments.seed)
     return arguments.data.name, split
 
@@ -219,7 +222,8 @@ def feature_map(arguments: Namespace) -> FeatureMap:
 def noise(arguments: Namespace) -> Noise | None:
     from qkernel.noise.profile import NoiseProfile
 
-    text, flags = arguments.noise, vars(arguments)
+    text = arguments.noise
+    flags = vars(arguments)
     if arguments.live_calibration and (text or "").startswith("ibm_"):
         from qkernel.devices.account import ibm_backend
         from qkernel.devices.machine import Machine

@@ -1,4 +1,4 @@
-"""The tables that `--dataset` names."""
+"""Built-in tables, by name."""
 
 from sklearn import datasets
 
@@ -8,7 +8,20 @@ from qkernel.datasets.tables import Table
 
 
 def load_dataset(name: str, seed: int = 42) -> Table:
-    """Two moons, BBBP, or one of scikit-learn's small tables."""
+    """Two moons, BBBP, or one of scikit-learn's small tables.
+
+    Args:
+        name: "moons", "iris", "wine", "breast_cancer", "diabetes" (a regression) or "bbbp", which
+            is downloaded on first use.
+        seed: Of the 100 generated moons.
+
+    Returns:
+        A `Table` with unscaled features. Classes are text.
+
+    >>> iris = load_dataset("iris")
+    >>> iris.X.shape, str(iris.labels[0])
+    ((150, 4), 'setosa')
+    """
     check_choice("dataset", name, ("moons", "iris", "wine", "breast_cancer", "diabetes", "bbbp"))
     if name == "bbbp":
         return load_bbbp()

@@ -1,73 +1,123 @@
-"""A CSV, TSV or Excel file as a grid of text."""
+"""A CSV, TSV or Excel file as a grid of cells."""
 
-import csv
-import io
+import unicodedata
 import warnings
 import zipfile
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, zip_longest
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
+from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 
+from qkernel.datasets.delimited import find_separator, split_rows
 from qkernel.errors import InputError
 
-# In order of preference: where semicolons split the lines as well as commas do, the commas are
-# decimal marks.
-_SEPARATORS = "\t;|, "
+_MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?"])
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes
 
 
-def read_cells(path: Path) -> tuple[pd.DataFrame, int]:
-    """Stripped text without empty rows and columns, labelled by their numbers in the file.
+@dataclass(frozen=True)
+class Cells:
+    """A table's cells. Rows are labelled by their numbers in the file, from 1."""
 
-    With it comes the number of the last row, which may be one of empty cells.
+    text: pd.DataFrame
+    """Each cell without the spaces around it, and "" where there is none."""
+    lengths: pd.Series
+    """How many cells were written in each row, empty ones too."""
+    separator: str | None = None
+    """Unset unless the file is text."""
+    stored_numbers: pd.DataFrame | None = None
+    """The cells that the source holds as numbers, which need no reading, and NaN elsewhere."""
+
+    def only(self, rows: pd.Index) -> Self:
+        """The cells of these rows."""
+        stored = None if self.stored_numbers is None else self.stored_numbers.loc[rows]
+        return replace(
+            self, text=self.text.loc[rows], lengths=self.lengths[rows], stored_numbers=stored
+        )
+
+    def renamed(self, names: dict[int, str]) -> Self:
+        """The cells of these columns, under their names."""
+
+        def rename(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame[list(names)].rename(columns=names)
+
+        stored = None if self.stored_numbers is None else rename(self.stored_numbers)
+        return replace(self, text=rename(self.text), stored_numbers=stored)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or one of the usual words for that.
+
+    >>> is_missing("N/A"), is_missing("0")
+    (True, False)
     """
-    cells = _read_workbook(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
-    last_row = len(cells.loc[: cells.last_valid_index()])
-    # An é can be one character or two, and must not make two classes.
-    cells = cells.fillna("").astype(str).apply(lambda c: c.str.strip().str.normalize("NFC"))
-    cells.index += 1
-    cells.columns += 1
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if cells.empty:
-        raise InputError(f"{path} is empty")
-    return cells, last_row
+    return cell.lower() in _MISSING
 
 
-def _read_workbook(path: Path) -> pd.DataFrame:
+def read_cells(path: Path) -> Cells:
+    """All cells of a text file or of a workbook's first sheet. Columns are numbered from 1."""
+    if path.suffix.lower() == ".xlsx":
+        return _read_workbook(path)
+    return _read_text(path)
+
+
+def _read_text(path: Path) -> Cells:
+    # With no sample to judge, the first encoding that fits wins. Judged by its letters, a short
+    # file is often rejected or misread.
+    decoded = from_bytes(
+        path.read_bytes(),
+        cp_isolation=_ENCODINGS,
+        steps=1,
+        chunk_size=0,
+        preemptive_behaviour=False,
+    ).best()
+    if decoded is None or "\0" in str(decoded).partition("\n")[0]:  # such as an old .xls
+        raise InputError("this is not text that can be read; save it as 'CSV UTF-8' or .xlsx")
+    text = _composed(str(decoded))
+    separator = find_separator(text)
+    rows = split_rows(text, separator)
+    while rows and not rows[-1]:  # empty lines at the end are no rows
+        rows.pop()
+
+    grid = np.full((len(rows), max(map(len, rows), default=0)), "", dtype=object)
+    for cells, row in zip(grid, rows, strict=True):
+        cells[: len(row)] = [cell.strip() for cell in row]
+    frame = _numbered(grid)
+    return Cells(frame, pd.Series(map(len, rows), frame.index, dtype=int), separator)
+
+
+def _read_workbook(path: Path) -> Cells:
     try:
         with pd.ExcelFile(path, engine="openpyxl") as workbook:
             first, *others = workbook.sheet_names
-            if others:
-                warnings.warn(f"{path} has several sheets; reading {first!r}", stacklevel=2)
-            return pd.read_excel(workbook, first, header=None, dtype=str, na_filter=False)
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise InputError(f"{path} is not an Excel workbook; save it as .xlsx or CSV") from error
+            sheet = pd.read_excel(workbook, first, header=None, dtype=object, na_filter=False)
+    except (zipfile.BadZipFile, KeyError, ParseError, ValueError) as error:
+        raise InputError("this is not an Excel workbook; save it as .xlsx or CSV") from error
+    if others:
+        warnings.warn(f"{path} has several sheets; reading {first!r}", stacklevel=2)
+
+    def as_text(cell: object) -> str:
+        return "" if pd.isna(cell) else _composed(str(cell).strip())
+
+    def as_number(cell: object) -> float:
+        if isinstance(cell, int | float) and not isinstance(cell, bool):
+            return cell
+        return np.nan
+
+    text = _numbered(sheet.map(as_text).to_numpy(object))
+    numbers = _numbered(sheet.map(as_number).to_numpy(float))
+    return Cells(text, pd.Series(text.shape[1], text.index), stored_numbers=numbers)
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        separator = max(_SEPARATORS, key=lambda candidate: _rows_split_alike(text, candidate))
-        if not _rows_split_alike(text, separator):
-            separator = ","
-        columns = zip_longest(*_rows(text, separator))
-        return pd.DataFrame(dict(enumerate(columns)), dtype=object)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from error
-    except csv.Error as error:
-        raise InputError(f"cannot read {path} as a table: {error}") from error
+def _composed(text: str) -> str:
+    """An é can be one character or two, and must not make two classes."""
+    return unicodedata.normalize("NFC", text)
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-
-
-def _rows_split_alike(text: str, separator: str) -> int:
-    """How many of the first rows the separator cuts into one and the same number of cells."""
-    widths = Counter(len(row) for row in islice(_rows(text[:1_000_000], separator), 100) if row)
-    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-    # Spaces count only if nothing else does: they also pad other separators.
-    return 0 if width < 2 else 1 if separator == " " else count
+def _numbered(grid: np.ndarray) -> pd.DataFrame:
+    n_rows, n_columns = grid.shape
+    return pd.DataFrame(grid, range(1, n_rows + 1), range(1, n_columns + 1), dtype=grid.dtype)

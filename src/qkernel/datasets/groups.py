@@ -1,12 +1,12 @@
 """Splits that keep groups of rows together, and leave every class in every part."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.model_selection._split import GroupsConsumerMixin
 
 from qkernel.checks import check_count, check_number
 from qkernel.datasets.molecules import read_molecules
@@ -30,9 +30,17 @@ def partition_groups(
     that leaves a part without some class, each part is first dealt a group of every class.
 
     Args:
+        groups: Each row's group.
+        y: Each row's class.
+        shares: The share of all rows that each part but the last is to have.
+        seed: Of the shuffle.
         largest_first: Deal in order of size, so that only ties are shuffled.
         spare_groups: The first part must hold each class in this many more groups, so that it can
             be split again.
+
+    >>> parts = partition_groups(list("aabbcc"), [0, 1, 0, 1, 0, 1], [0.5], seed=0)
+    >>> [len(rows) for rows in parts]
+    [4, 2]
     """
     members, _ = pd.factorize(np.asarray(groups), use_na_sentinel=False)
     classes, _ = pd.factorize(np.asarray(y))
@@ -41,7 +49,8 @@ def partition_groups(
     holds[members, classes] = True
     quotas = [int(share * len(members)) for share in shares]
     needs = [1 + spare_groups] + [1] * len(shares)
-    if (fewest := holds.sum(axis=0).min()) < sum(needs):
+    fewest = holds.sum(axis=0).min()
+    if fewest < sum(needs):
         raise InputError(
             f"one class occurs in only {fewest} group(s), but needs {sum(needs)} to be in every "
             "part of a split; use finer groups, or leave that class out"
@@ -51,10 +60,13 @@ def partition_groups(
         order = random.permutation(len(sizes))
         if largest_first:
             order = order[np.argsort(-sizes[order], kind="stable")]
-        part_of = _deal_classes(holds, order, needs) if attempt else np.full(len(sizes), -1)
+        part_of = np.full(len(sizes), -1)
+        if attempt > 0:
+            part_of = _deal_classes(holds, order, needs)
         _fill(part_of, order, sizes, quotas)
         if all(holds[part_of == part].sum(axis=0).min() >= need for part, need in enumerate(needs)):
-            rows = np.argsort(np.argsort(order)[members], kind="stable")
+            place_in_order = np.argsort(order)
+            rows = np.argsort(place_in_order[members], kind="stable")
             return [rows[part_of[members[rows]] == part] for part in range(len(needs))]
     raise InputError("no split of the groups has every class in every part; use finer groups")
 
@@ -71,6 +83,7 @@ def _deal_classes(holds: np.ndarray, order: np.ndarray, needs: list[int]) -> np.
 
 
 def _fill(part_of: np.ndarray, order: np.ndarray, sizes: np.ndarray, quotas: list[int]) -> None:
+    """Give each part the next free groups until it has its quota, and the last part the rest."""
     for part, quota in enumerate(quotas):
         free = order[part_of[order] < 0]
         rows_before = sizes[part_of == part].sum() + np.cumsum(sizes[free]) - sizes[free]
@@ -78,16 +91,24 @@ def _fill(part_of: np.ndarray, order: np.ndarray, sizes: np.ndarray, quotas: lis
     part_of[part_of < 0] = len(quotas)
 
 
-class ScaffoldSplit(GroupsConsumerMixin, BaseCrossValidator):
+class ScaffoldSplit(BaseCrossValidator):
     """Training and test rows that share no Bemis–Murcko scaffold, and each hold every class.
 
     Common scaffolds go to the training rows, so the test is on rare ones. Scaffolds of one size
-    are shuffled, split i with the seed `random_state + i`.
+    are shuffled. It can be the `cv` of any scikit-learn search or cross-validation.
+
+    Args:
+        n_splits: How many splits to make. They are drawn one by one, so their tests can overlap.
+        test_size: The share of rows to test on. Scaffolds stay whole, so it is met only roughly.
+        random_state: Split i is shuffled with the seed `random_state + i`.
 
     >>> smiles = ["c1ccccc1", "Cc1ccccc1", "Oc1ccccc1", "C1CC1", "CC1CC1"]
     >>> next(ScaffoldSplit(test_size=0.4).split(smiles, [0, 1, 0, 1, 0]))
     (array([0, 1, 2]), array([3, 4]))
     """
+
+    # With scikit-learn's metadata routing on, this asks for `groups` as GroupKFold does.
+    __metadata_request__split: ClassVar = {"groups": True}
 
     def __init__(self, n_splits: int = 5, *, test_size: float = 0.2, random_state: int = 0) -> None:
         self.n_splits = n_splits
@@ -95,12 +116,19 @@ class ScaffoldSplit(GroupsConsumerMixin, BaseCrossValidator):
         self.random_state = random_state
 
     def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """The number of splits, whatever the data."""
         return check_count("n_splits", self.n_splits)
 
     def split(
         self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The SMILES are `groups` or, if that is unset, `X`."""
+        """Yield the sorted indices of the training rows and of the test rows, for each split.
+
+        Args:
+            X: One SMILES per row, unless `groups` holds them.
+            y: Each row's class.
+            groups: One SMILES per row.
+        """
         smiles = np.ravel(X if groups is None else groups)
         if y is None or len(smiles) != len(np.asarray(y)):
             raise InputError("ScaffoldSplit needs y, and one SMILES per row as X or as groups")

@@ -10,10 +10,13 @@ import pandas as pd
 from qkernel.progress import progress
 
 DESCRIPTORS = ("MolWt", "MolLogP", "TPSA", "NumHDonors", "NumHAcceptors", "NumRotatableBonds")
-_MORGAN_RADIUS, _MORGAN_BITS = 2, 2048
+_MORGAN_RADIUS = 2
+_MORGAN_BITS = 2048
 
 
 class Dropped(NamedTuple):
+    """A row without a molecule, because its SMILES is "blank" or "unparsable"."""
+
     row: int
     smiles: str
     reason: str
@@ -24,12 +27,17 @@ class Molecules:
     """The molecules that could be read, in their order, and the rows that could not."""
 
     structures: list[Any]
+    """RDKit's `Mol` objects."""
     dropped: list[Dropped]
     column: str | None = None
     """The name of the column that they came from."""
 
     def descriptors(self) -> np.ndarray:
-        """One row per molecule, in the order of `DESCRIPTORS`."""
+        """RDKit's `DESCRIPTORS`, in that order, of shape (molecules, 6).
+
+        >>> read_molecules(["CCO"]).descriptors().round(1).tolist()
+        [[46.1, -0.0, 20.2, 1.0, 1.0, 0.0]]
+        """
         from rdkit.Chem import Descriptors
 
         functions = [getattr(Descriptors, name) for name in DESCRIPTORS]
@@ -38,14 +46,22 @@ class Molecules:
         return np.array(values, dtype=float).reshape(-1, len(DESCRIPTORS))
 
     def fingerprints(self) -> np.ndarray:
-        """Morgan fingerprints of radius 2, as 2048 zeros and ones per molecule."""
+        """Morgan fingerprints of radius 2, as 2048 zeros and ones per molecule.
+
+        >>> read_molecules(["CCO", "CC"]).fingerprints().shape
+        (2, 2048)
+        """
         from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
         generator = GetMorganGenerator(radius=_MORGAN_RADIUS, fpSize=_MORGAN_BITS)
         return np.array([generator.GetFingerprintAsNumPy(molecule) for molecule in self.structures])
 
     def scaffolds(self) -> np.ndarray:
-        """Bemis–Murcko scaffolds as SMILES without chirality; "" for a molecule without rings."""
+        """Bemis–Murcko scaffolds as SMILES without chirality; "" for a molecule without rings.
+
+        >>> read_molecules(["Oc1ccccc1", "CCO"]).scaffolds().tolist()
+        ['c1ccccc1', '']
+        """
         from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
         return np.array([MurckoScaffoldSmiles(mol=molecule) for molecule in self.structures])
@@ -55,8 +71,11 @@ def read_molecules(smiles: Iterable[str], *, keep_blanks: bool = False) -> Molec
     """Parse SMILES, and drop those that are blank or unparsable. Salts are not stripped.
 
     Args:
-        smiles: A pandas Series lends its index to the list of dropped rows.
+        smiles: One for each row. A pandas Series lends its index to the list of dropped rows.
         keep_blanks: Read a blank as RDKit does, as a molecule without atoms.
+
+    Returns:
+        `Molecules`, with `descriptors()`, `fingerprints()`, `scaffolds()` and the `dropped` rows.
 
     >>> read_molecules(["CCO", "", "C1CC"]).dropped
     [Dropped(row=1, smiles='', reason='blank'), Dropped(row=2, smiles='C1CC', reason='unparsable')]
@@ -66,7 +85,8 @@ def read_molecules(smiles: Iterable[str], *, keep_blanks: bool = False) -> Molec
     cells = smiles if isinstance(smiles, pd.Series) else pd.Series(list(smiles), dtype=object)
     parser: Any = Chem.SmilesParserParams()
     parser.parseName = False  # or "C missing" would be methane
-    structures, dropped = [], []
+    structures = []
+    dropped = []
     with rdBase.BlockLogs():
         for row, text in cells.fillna("").astype(str).str.strip().items():
             # RDKit stops reading, without complaint, at a character outside ASCII.

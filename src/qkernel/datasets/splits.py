@@ -25,6 +25,7 @@ class Split:
     class_names: list[str]
 
     def hash(self) -> str:
+        """Equal for equal rows, labels and names, in every process."""
         return content_hash(*vars(self).values())
 
 
@@ -38,6 +39,7 @@ def moons_split(seed: int) -> Split:
 
 
 def iris_split(seed: int) -> Split:
+    """All of Iris, as `stratified_split` divides it."""
     iris = load_iris()
     return stratified_split(iris.data, iris.target_names[iris.target], iris.feature_names, seed)
 
@@ -45,6 +47,7 @@ def iris_split(seed: int) -> Split:
 def stratified_split(
     X: np.ndarray, labels: np.ndarray, feature_names: list[str], seed: int
 ) -> Split:
+    """Test on 30% of each class, drawn at random."""
     y, class_names = number_classes(labels)
     n_test = max(len(class_names), int(np.ceil(TEST_SHARE * len(y))))
     X_train, X_test, y_train, y_test = train_test_split(
@@ -57,7 +60,8 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the class names, and those names."""
     # Numbering classes as they appear makes every result independent of their names.
     y, names = pd.factorize(labels)
-    class_names, counts = names.tolist(), np.bincount(y)
+    class_names = names.tolist()
+    counts = np.bincount(y)
     if len(counts) < 2:
         raise InputError(f"the target has only one class, {class_names[0]!r}; it needs two or more")
     if counts.min() < 3:

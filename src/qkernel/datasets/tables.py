@@ -1,6 +1,5 @@
-"""Users' tables: which cells are features and labels, and what is wrong with them."""
+"""Users' tables as features and labels, to learn from or to score."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,17 +9,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qkernel.datasets.cells import read_cells
+from qkernel.datasets.cells import Cells, read_cells
+from qkernel.datasets.columns import find_columns, listing, without_identifiers
+from qkernel.datasets.header import apply_header
+from qkernel.datasets.labels import read_labels
 from qkernel.datasets.molecules import DESCRIPTORS, Molecules, read_molecules
+from qkernel.datasets.numbers import is_number, read_numbers
 from qkernel.errors import InputError
-
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|#|unnamed: \d+)|.*[a-z]I[dD]")
-_COULD_BE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of numeric features, with what is known about each.
+
+    Args:
+        X: The features, of shape (rows, features).
+        feature_names: A name for each column of `X`.
+        labels: Each row's class as text, or its number for a regression, or `None`.
+        groups: Equal values mark rows that must stay on one side of every split.
+        molecules: Each row's molecule, if the features are descriptors.
+
+    >>> Table(np.array([[0.5, 2.0]]), ["a", "b"], np.array(["pass"])).X.shape
+    (1, 2)
+    """
+
     X: np.ndarray
     feature_names: list[str]
     labels: np.ndarray | None
@@ -28,17 +40,22 @@ class Table:
     molecules: Molecules | None = None
 
     def in_order_of(self, other: "Table") -> np.ndarray:
-        """The features, matched by name to those of another table."""
-        if set(self.feature_names) != set(other.feature_names):
-            raise InputError(
-                f"the tables must have the same features, got {_listing(self.feature_names)} "
-                f"against {_listing(other.feature_names)}; choose them with --features"
-            )
-        return self.X[:, [self.feature_names.index(name) for name in other.feature_names]]
+        """`X`, with its columns matched by name to those of another table."""
+        mismatch = InputError(
+            f"the tables must have the same features, got {listing(self.feature_names)} "
+            f"against {listing(other.feature_names)}; choose them with `features`"
+        )
+        try:
+            names = find_columns(other.feature_names, self.feature_names)
+        except InputError as error:
+            raise mismatch from error
+        if set(names) != set(self.feature_names):
+            raise mismatch
+        return self.X[:, [self.feature_names.index(name) for name in names]]
 
 
 def read_table(
-    path: Path,
+    path: str | Path,
     *,
     target: str | None = None,
     features: Sequence[str] | None = None,
@@ -49,45 +66,81 @@ def read_table(
     keep_blank_smiles: bool = False,
     numeric_target: bool = False,
 ) -> Table:
-    """Read numeric features, and labels if a `target` column is named.
+    """Read numeric features from a file, and labels if a `target` column is named.
+
+    Columns are found whatever their case and spacing, unless that leaves a choice.
 
     Args:
+        path: Delimited text, or an `.xlsx` workbook, of which the first sheet is read.
+        target: The column of labels.
         features: The feature columns, in order. If unset, all but the target, the group, those
             in `drop`, and identifiers.
+        drop: Columns to leave out.
         header: Whether the first row holds names. If unset it must not look like data. Columns
             without a name go by their numbers, from 1.
         group: A column whose equal cells mark rows that belong together.
         smiles: A column of molecules. Their descriptors are the features, followed by any that
-            `features` names. Rows without a readable molecule are dropped.
+            `features` names. Rows without a readable molecule are dropped, with a warning.
         keep_blank_smiles: Read a blank as a molecule without atoms instead.
         numeric_target: Read the target as numbers, for a regression.
+
+    Returns:
+        A `Table` with the file's rows in their order, and its spelling of the names.
+
+    Raises:
+        InputError: For the first row or cell that cannot be read for certain.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "batches.csv")
+    ...     _ = path.write_text("Mass;Outcome\\n1.250,5;pass\\n980;fail\\n")
+    ...     table = read_table(path, target="outcome")
+    >>> table.feature_names, table.X.tolist(), table.labels.tolist()
+    (['Mass'], [[1250.5], [980.0]], ['pass', 'fail'])
     """
-    roles = {"target": target, "group": group, "SMILES column": smiles}
-    named = [name for name in roles.values() if name is not None]
-    cells, _ = read_cells(path)
+    path = Path(path)
     with _naming(path):
-        body, unnamed = _apply_header(_without_titles(cells, path), header)
-        _require_columns(body, [*(features or ()), *drop, *named])
-        if features is None:
-            others = [] if smiles else [name for name in body if name not in (*named, *drop)]
-            features = [n for n in others if not _is_identifier(body[n], n in unnamed, path)]
-        features = [name for name in features if name not in drop]
+        body = apply_header(read_cells(path), header, path)
+        for row, problem in body.misfits.items():
+            raise InputError(f"row {row} {problem}")
+        cells = body.cells
+        names = list(cells.text.columns)
+
+        target = _find_column(target, names)
+        group = _find_column(group, names)
+        smiles = _find_column(smiles, names)
+        roles = {"target": target, "group": group, "SMILES column": smiles}
+        drop = find_columns(drop, names)
+        if features is not None:
+            features = [name for name in find_columns(features, names) if name not in drop]
+        elif smiles:
+            features = []
+        else:
+            others = [name for name in names if name not in (target, group, *drop)]
+            features = without_identifiers(cells.text[others], body.unnamed, path)
         for role, name in roles.items():
             if name in features:
                 raise InputError(f"the {role} {name!r} cannot also be a feature")
         if not features and not smiles:
             raise InputError("no feature column is left")
+
         molecules = None
         if smiles:
-            molecules = read_molecules(body[smiles], keep_blanks=keep_blank_smiles)
-            body = body.drop(index=[row for row, *_ in molecules.dropped])
-            _report_dropped(molecules, smiles, path, n_left=len(body))
-        read_target = _target_values if numeric_target else _labels
-        labels = None if target is None else read_target(body[target])
-        groups = None if group is None else _labels(body[group], "group")
-        X = _numbers(body[features])
+            molecules = read_molecules(cells.text[smiles], keep_blanks=keep_blank_smiles)
+            cells = cells.only(cells.text.index.drop([row for row, *_ in molecules.dropped]))
+            _report_dropped(molecules, smiles, path)
+        labels = None
+        if target and numeric_target:
+            advice = "a regression needs numbers, so for classes use `task='classification'`"
+            labels = _all_numbers(cells, [target], advice)[:, 0]
+        elif target:
+            labels = read_labels(cells, target)
+        groups = read_labels(cells, group, "group") if group else None
+        advice = "write the column like 1234.5, or leave it out with `drop`"
+        X = _all_numbers(cells, features, advice)
     if molecules:
-        X, features = np.hstack([molecules.descriptors(), X]), [*DESCRIPTORS, *features]
+        X = np.hstack([molecules.descriptors(), X])
+        features = [*DESCRIPTORS, *features]
     return Table(X, features, labels, groups, molecules)
 
 
@@ -96,186 +149,88 @@ class NewRows:
     """Every row of a file, usable or not, labelled by its number in the file."""
 
     cells: pd.DataFrame
+    """The text of every cell."""
     X: np.ndarray
+    """Of shape (rows, features). A row with a problem holds a NaN."""
     problems: pd.Series
     """Why a row has no features; empty where it has."""
 
 
 def read_new_rows(
-    path: Path, columns: Sequence[str], *, smiles: str | None = None, header: bool | None = None
+    path: str | Path,
+    columns: Sequence[str],
+    *,
+    smiles: str | None = None,
+    header: bool | None = None,
 ) -> NewRows:
-    """Read the features that `read_table` would, but let no bad row stop the others."""
-    cells, last_row = read_cells(path)
+    """Read the features that `read_table` would, but let no bad row stop the others.
+
+    Args:
+        path: As for `read_table`.
+        columns: The numeric columns, in the order that `X` is to have.
+        smiles: A column of molecules, whose descriptors come before those.
+        header: As for `read_table`.
+    """
+    path = Path(path)
     with _naming(path):
-        cells = _without_titles(cells, path)
-        body, unnamed = _apply_header(cells, header)
-        _require_columns(body, [*columns, *([smiles] if smiles else [])])
-    first = 1 if header is False else cells.index[0] + 1
-    body = body.reindex(range(first, last_row + 1), fill_value="")
-    X, problems = _parsed(body[list(columns)]), pd.Series("", body.index)
-    for row, column in np.argwhere(np.isnan(X))[::-1]:  # a row's first fault is the one kept
-        name = columns[column]
-        problems.iat[row] = f"column {name!r}: {_cell_problem(body[name].iat[row])}"
+        body = apply_header(read_cells(path), header, path)
+        names = list(body.cells.text.columns)
+        columns = find_columns(columns, names)
+        smiles = _find_column(smiles, names)
+
+    # A cell that has slipped must not decide how its new column is read.
+    cells = body.cells.only(body.cells.text.index.drop(list(body.misfits)))
+    rows = cells.text.index
+    problems = pd.Series("the row is blank", body.all_rows)
+    problems[rows] = ""
+    for row, problem in body.misfits.items():
+        problems[row] = f"the row {problem}"
+
+    numbers = read_numbers(cells, columns)
+    for row, column in np.argwhere(np.isnan(numbers.values))[::-1]:  # a row's first fault stays
+        problems[rows[row]] = f"column {columns[column]!r}: {numbers.problems[row, column]}"
+    X = pd.DataFrame(numbers.values, rows).reindex(body.all_rows).to_numpy()
+
     if smiles:
-        molecules = read_molecules(body[smiles])
+        molecules = read_molecules(cells.text[smiles])
         for row, _, reason in molecules.dropped:
             problems[row] = f"the SMILES is {reason}"
-        descriptors = np.full((len(body), len(DESCRIPTORS)), np.nan)
-        descriptors[~body.index.isin([row for row, *_ in molecules.dropped])] = (
-            molecules.descriptors()
-        )
+        readable = rows.drop([row for row, *_ in molecules.dropped])
+        descriptors = pd.DataFrame(molecules.descriptors(), readable).reindex(body.all_rows)
         X = np.hstack([descriptors, X])
-    if (last := body.columns[-1]) in unnamed:  # the row's cells may have slipped to the right
-        problems[body[last] != ""] = "the row has more cells than the header"
-    problems[(body == "").all(axis=1)] = "the row is blank"
-    return NewRows(body, X, problems)
+    return NewRows(body.cells.text.reindex(body.all_rows, fill_value=""), X, problems)
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _require_columns(body: pd.DataFrame, names: list[str]) -> None:
-    for name in names:
-        if name not in body:
-            raise InputError(f"no column {name!r}; it has {_listing(list(body.columns))}")
+def _find_column(name: str | None, names: Sequence[str]) -> str | None:
+    return None if name is None else find_columns([name], names)[0]
 
 
-def _report_dropped(molecules: Molecules, column: str, path: Path, n_left: int) -> None:
-    if not n_left:
+def _all_numbers(cells: Cells, names: Sequence[str], advice_for_text: str) -> np.ndarray:
+    numbers = read_numbers(cells, names)
+    for row, index in np.argwhere(np.isnan(numbers.values)):
+        column = cells.text[names[index]]
+        problem = numbers.problems[row, index]
+        if not any(map(is_number, column)):
+            problem = f"{column.iloc[row]!r} is not a number; {advice_for_text}"
+        raise InputError(f"row {column.index[row]}, column {column.name!r}: {problem}")
+    return numbers.values
+
+
+def _report_dropped(molecules: Molecules, column: str, path: Path) -> None:
+    if not molecules.structures:
         row, text, _ = molecules.dropped[0]
         raise InputError(f"column {column!r} holds no readable SMILES; row {row} has {text!r}")
     if molecules.dropped:
         warnings.warn(
             f"{path}: dropping {len(molecules.dropped)} row(s) with blank or unparsable SMILES: "
-            + _listing([row for row, *_ in molecules.dropped]),
+            + listing([row for row, *_ in molecules.dropped]),
             stacklevel=3,
         )
-
-
-def _listing(names: Sequence[object]) -> str:
-    return ", ".join(map(repr, names[:20])) + (", …" if len(names) > 20 else "")
-
-
-def _is_number(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells.str.replace(",", ".").str.replace("−", "-"), errors="coerce").notna()
-
-
-def _without_titles(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Skip lines of text above the table, which fill only its first column."""
-    is_title = (cells.iloc[:, 1:] == "").all(axis=1) & ~_is_number(cells.iloc[:, 0])
-    count = int(is_title.cummin().sum()) if cells.shape[1] > 1 else 0
-    if not count or (~is_title).sum() <= max(1, is_title.iloc[count:].sum()):
-        return cells  # perhaps one column of text, with a stray separator
-    warnings.warn(f"{path}: skipping the text above row {cells.index[count]}", stacklevel=2)
-    return cells.iloc[count:]
-
-
-def _apply_header(cells: pd.DataFrame, header: bool | None) -> tuple[pd.DataFrame, set[str]]:
-    first = cells.iloc[0] if header is not False else pd.Series("", cells.columns)
-    if header is None:
-        numbers = first[_is_number(first)].tolist()
-        # pandas names columns 0, 1, 2, ... when it has nothing better.
-        is_count = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
-        holds_integers = cells.iloc[1:20, 1].str.fullmatch(r"-?\d+").all() if is_count else False
-        if 2 * len(numbers) >= len(first) and (not is_count or holds_integers):
-            raise InputError(
-                f"row {first.name} looks like data, not column names; "
-                "say which it is with --no-header or --header"
-            )
-    body = cells if header is False else cells.iloc[1:]
-    if body.empty:
-        raise InputError("no rows below the header")
-    names = [name or str(number) for number, name in first.items()]
-    if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
-        raise InputError(f"two columns are named {repeated[0]!r}; rename one")
-    unnamed = {str(number) for number, name in first.items() if not name and header is not False}
-    return body.set_axis(names, axis=1), unnamed
-
-
-def _is_identifier(column: pd.Series, is_unnamed: bool, path: Path) -> bool:
-    """Row numbers would leak the order of the file, which is often sorted by class."""
-    if is_unnamed and (column == "").any():
-        raise InputError(
-            f"row {column[column != ''].index[0]} has a cell in column {column.name}, "
-            "which has no name; is there a separator too many?"
-        )
-    if is_unnamed or _IDENTIFIER.fullmatch(column.name):
-        if not column.str.fullmatch(r"[+-]?\d*[.,]\d*[1-9].*").any():
-            warnings.warn(
-                f"{path}: leaving out column {column.name!r}, which looks like an identifier; "
-                "--features can name it",
-                stacklevel=2,
-            )
-            return True
-    elif len(column) >= 10 and column.head(10).str.isdecimal().all():
-        values = np.sort(pd.to_numeric(column, errors="coerce"))
-        if (np.diff(values) == 1).all():
-            raise InputError(
-                f"column {column.name!r} only counts the rows; "
-                "leave it out with --drop, or name it in --features"
-            )
-    return False
-
-
-def _parsed(cells: pd.DataFrame) -> np.ndarray:
-    """NaN where a cell is not a finite number."""
-    text = pd.Series(cells.to_numpy().ravel(), dtype=str).str.replace("−", "-")
-    with_commas = text[text.str.contains(",", regex=False)]
-    if len(with_commas):
-        has_points = text.str.contains(r"\d\.|\.\d").any()
-        if not has_points and not with_commas.str.fullmatch(_COULD_BE_THOUSANDS).all():
-            text = text.str.replace(",", ".")
-    is_finite = np.isfinite(pd.to_numeric(text, errors="coerce").to_numpy(float))
-    # to_numeric can be a last digit off; float() is exact.
-    return text.where(is_finite, "nan").to_numpy(object).astype(float).reshape(cells.shape)
-
-
-def _cell_problem(value: str) -> str:
-    if value.lower() in _MISSING:
-        return "the value is missing (NaN); fill it in or remove the row"
-    return f"{value!r} is not a finite number written like 1234.5"
-
-
-def _numbers(cells: pd.DataFrame) -> np.ndarray:
-    numbers = _parsed(cells)
-    if (bad := np.isnan(numbers)).any():
-        row, column = np.argwhere(bad)[0]
-        value = cells.iat[row, column]
-        problem = _cell_problem(value)
-        if bad[:, column].all() and "," not in value:
-            problem = f"{value!r} is not a number; leave the column out with --drop"
-        raise InputError(f"row {cells.index[row]}, column {cells.columns[column]!r}: {problem}")
-    return numbers
-
-
-def _target_values(column: pd.Series) -> np.ndarray:
-    values = _parsed(column.to_frame())[:, 0]
-    if (bad := np.isnan(values)).any():
-        cell, row = column[bad].iloc[0], column[bad].index[0]
-        hint = "; a regression needs numbers, so for classes leave out --task regression"
-        hint = hint if bad.all() and "," not in cell else ""
-        raise InputError(f"row {row}, column {column.name!r}: {_cell_problem(cell)}{hint}")
-    return values
-
-
-def _labels(column: pd.Series, kind: str = "class") -> np.ndarray:
-    missing = column[column.str.lower().isin(_MISSING)]
-    if len(missing):
-        raise InputError(
-            f"row {missing.index[0]}, column {column.name!r}: the label {missing.iloc[0]!r} "
-            f"reads as missing; give the row a {kind} or remove it"
-        )
-    labels = column.str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)  # 1.0 is the class 1
-    distinct = labels.drop_duplicates()
-    clashing = distinct[distinct.str.casefold().duplicated(keep=False)]
-    if len(clashing):
-        raise InputError(
-            f"column {column.name!r} has labels that differ only in case, "
-            f"{_listing(clashing.tolist())} (row {clashing.index[-1]}); spell each {kind} one way"
-        )
-    return labels.to_numpy(str)
