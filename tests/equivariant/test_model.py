@@ -5,10 +5,11 @@ import pytest
 from qiskit.quantum_info import DensityMatrix, Kraus, SuperOp, random_quantum_channel
 
 from qkernel import InputError
-from qkernel.equivariant import CHANNELS, Brickwork, diagnostics
+from qkernel.equivariant import CHANNELS, Brickwork
 from qkernel.equivariant.channels import noise_layer
 from qkernel.equivariant.coherence import coherence_rates
 from qkernel.equivariant.sector import whole_sector
+from qkernel.studies.equivariant import diagnostics
 
 
 def case(depth=3, n=8, draws=20, seed=0, **options):

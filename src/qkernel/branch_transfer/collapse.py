@@ -1,7 +1,6 @@
 """Channels that stand for a collapse of the superposition, of strength γ."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,34 +12,11 @@ from qkernel.checks import check_choice, check_number
 from qkernel.engines.density import Channel
 from qkernel.errors import InputError
 
-
-@dataclass(frozen=True)
-class _Model:
-    strongest: float
-    shrink: Callable[[float], float]
-    """From γ to the factor on X and Y."""
-    factors: list[np.ndarray]
-    """As for `Channel`, with that factor as the cosine."""
-
-
-def _shrinking(axes: str, *, towards_zero: bool = False) -> np.ndarray:
-    """Pauli transfer matrices A and B, where A + cB shrinks these axes by c."""
-    moving = np.diag([float(axis in axes) for axis in "IXYZ"])
-    moving[3, 0] = -float(towards_zero)
-    return np.array([np.eye(4) - moving, moving])
-
-
-MODELS = {
-    # Beyond ½, phase flips restore coherence.
-    "dephase": _Model(0.5, lambda gamma: 1 - 2 * gamma, [_shrinking("XY")]),
-    # At 1, damping can empty a branch, and V is undefined. Z shrinks twice as fast as X and Y.
-    "amplitude-damping": _Model(
-        0.99,
-        lambda gamma: math.sqrt(1 - gamma),
-        [_shrinking("XYZ", towards_zero=True), _shrinking("Z", towards_zero=True)],
-    ),
-    "depolarize": _Model(1.0, lambda gamma: 1 - gamma, [_shrinking("XYZ")]),
-}
+MODELS = {"dephase": 0.5, "amplitude-damping": 0.99, "depolarize": 1.0}
+"""With the largest γ of each. Beyond ½, phase flips restore coherence. At 1, damping can empty a
+branch, and V is undefined."""
+# The axes that each of a channel's factors shrinks. Damping shrinks Z twice as fast as X and Y.
+_SHRUNK = {"dephase": ["XY"], "amplitude-damping": ["XYZ", "Z"], "depolarize": ["XYZ"]}
 
 
 @dataclass(frozen=True)
@@ -77,11 +53,14 @@ class Collapse:
     @property
     def strongest(self) -> float:
         """The largest γ that is swept or searched."""
-        return MODELS[self.model].strongest
+        return MODELS[self.model]
 
     def angle(self, gamma: float) -> float:
         """The channel's parameter at strength `gamma`: its cosine is the factor on X and Y."""
-        return math.acos(MODELS[self.model].shrink(check_number("gamma", gamma, 0, 1)))
+        check_number("gamma", gamma, 0, 1)
+        if self.model == "amplitude-damping":
+            return math.acos(math.sqrt(1 - gamma))
+        return math.acos(1 - 2 * gamma if self.model == "dephase" else 1 - gamma)
 
     def places(self, protocol: Protocol) -> list[int]:
         """The indices of the collapsing qubits in the circuit of `protocol`."""
@@ -95,7 +74,7 @@ class Collapse:
 
         Their strength is left open as the parameter `angle`.
         """
-        channel = Channel(MODELS[self.model].factors, angle)
+        channel = Channel([self._factor(axes) for axes in _SHRUNK[self.model]], angle)
         result = circuit.copy_empty_like()
         for item in circuit.data:
             result.append(item)
@@ -103,3 +82,10 @@ class Collapse:
                 for place in self.places(protocol):
                     result.append(CircuitInstruction(channel, [item.qubits[place]]))
         return result
+
+    def _factor(self, axes: str) -> np.ndarray:
+        """Pauli transfer matrices A and B, where A + cB shrinks these axes by c."""
+        moving = np.diag([1.0 if axis in axes else 0.0 for axis in "IXYZ"])
+        if self.model == "amplitude-damping":  # what Z loses goes towards |0⟩
+            moving[3, 0] = -1
+        return np.array([np.eye(4) - moving, moving])

@@ -1,8 +1,8 @@
 """How weak a collapse an experiment can see, and how strong a one its counts allow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,16 +12,12 @@ from qkernel.branch_transfer.collapse import Collapse
 from qkernel.branch_transfer.counts import Counts
 from qkernel.branch_transfer.execution import Simulation
 from qkernel.branch_transfer.protocol import BASES
-from qkernel.branch_transfer.witnesses import ROUNDING, Witness, witnesses
+from qkernel.branch_transfer.witnesses import BASIS_OF, ROUNDING, Witness, witnesses
 from qkernel.checks import check_count
 from qkernel.errors import InputError
 
 SIGMAS = 2
-# In the order of preference for a bound.
-_BASIS_OF = {"W_X": "x", "W_Y": "y", "W_XY": "xy", "V": "rp_z"}
 _BRACKETS = 16
-
-Curve = Callable[[float], Witness]
 
 
 @dataclass(frozen=True)
@@ -52,12 +48,8 @@ def detectable_gamma(
     >>> round(found["W_X"], 6), found["V"]  # 4 / (shots + 4)
     (0.04, None)
     """
-    if simulation.collapse is None:
-        raise InputError("the simulation has no collapse to detect")
-    check_count("shots", shots)
-    curves = {name: _curve(simulation, name, shots) for name, b in _BASIS_OF.items() if b in bases}
-    strongest = simulation.collapse.strongest
-    return {name: _first_excluded(c, c(0).value, strongest) for name, c in curves.items()}
+    names = [name for name, basis in BASIS_OF.items() if basis in bases]
+    return {name: _first_excluded(simulation, name, check_count("shots", shots)) for name in names}
 
 
 def gamma_bound(counts: Counts, collapse: Collapse) -> Bound | None:
@@ -80,35 +72,39 @@ def gamma_bound(counts: Counts, collapse: Collapse) -> Bound | None:
     """
     perfect = Simulation.of(counts.protocol, None, collapse)
     measured = witnesses(counts.tallies)
-    for name, basis in _BASIS_OF.items():
+    for name, basis in BASIS_OF.items():
         if basis not in counts.tallies or counts.tallies[basis].shots is None:
             continue
-        curve = _curve(perfect, name, counts.tallies[basis].shots)
-        start = curve(0).value
-        end = curve(collapse.strongest).value
+        start = _expected(perfect, name, None, 0).value
+        end = _expected(perfect, name, None, collapse.strongest).value
         if abs(start) > 1 - ROUNDING and abs(start - end) > ROUNDING:
-            gamma = _first_excluded(curve, measured[name].value, collapse.strongest)
+            gamma = _first_excluded(
+                perfect, name, counts.tallies[basis].shots, measured[name].value
+            )
             return None if gamma is None else Bound(gamma, name)
     return None
 
 
-def _curve(simulation: Simulation, name: str, shots: int | None) -> Curve:
-    @cache
-    def at(gamma: float) -> Witness:
-        return witnesses(simulation.expected([_BASIS_OF[name]], gamma=gamma, shots=shots))[name]
-
-    return at
+def _expected(simulation: Simulation, name: str, shots: int | None, gamma: float) -> Witness:
+    return witnesses(simulation.expected([BASIS_OF[name]], gamma=gamma, shots=shots))[name]
 
 
-def _first_excluded(curve: Curve, reference: float, strongest: float) -> float | None:
-    """The least γ at which the curve has passed `reference` by 2σ."""
-    direction = np.sign(curve(0).value - curve(strongest).value)
+def _first_excluded(
+    simulation: Simulation, name: str, shots: int | None, measured: float | None = None
+) -> float | None:
+    """The least γ at which a witness has passed `measured`, or its own value at γ = 0, by 2σ."""
+    if simulation.collapse is None:
+        raise InputError("the simulation has no collapse to detect")
+    curve = partial(_expected, simulation, name, shots)
+    gammas = np.linspace(0, simulation.collapse.strongest, _BRACKETS + 1)
+    reference = curve(0).value if measured is None else measured
+    direction = np.sign(curve(0).value - curve(gammas[-1]).value)
 
     def excess(gamma: float) -> float:
         at = curve(gamma)
         return direction * (reference - at.value) - SIGMAS * at.stderr - ROUNDING
 
-    for low, high in pairwise(np.linspace(0, strongest, _BRACKETS + 1)):
+    for low, high in pairwise(gammas):
         if excess(high) > 0:
             return float(brentq(excess, low, high, xtol=1e-14, rtol=1e-9))
     return None

@@ -1,8 +1,7 @@
 """From outcomes to the visibility and the coherence witnesses, with standard errors."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -12,7 +11,8 @@ from qkernel.errors import InputError
 from qkernel.noise.channels import readout_inverse
 
 NAMES = ("V", "W_X", "W_Y", "C_magnitude", "W_XY", "coherence", "phase")
-_PARITIES = {"x": "W_X", "y": "W_Y", "xy": "W_XY"}
+BASIS_OF = {"W_X": "x", "W_Y": "y", "W_XY": "xy", "V": "rp_z"}
+"""Those that one basis gives, in the order of preference for a bound."""
 ROUNDING = 1e-12
 
 # What a qubit's true 0 and 1 count as.
@@ -21,9 +21,6 @@ _SIGN = np.array([1.0, -1])
 _IS_BIT = np.eye(2)
 _ADDED_SHOTS = 4
 _NOTABLY_MORE = 1.05  # the added shots do this much to a count below about 20
-
-Statistic = Callable[[Tally, np.ndarray, bool], tuple[float, float]]
-"""From a tally, its frequencies and `corrected` to a value, and its variance in one shot."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +59,10 @@ def witnesses(tallies: Tallies, *, corrected: bool = False) -> dict[str, Witness
     >>> found["W_X"].value, round(found["W_X"].stderr, 3)
     (1.0, 0.027)
     """
-    found = {
-        name: _estimate(_parity, tallies[basis], corrected)
-        for basis, name in _PARITIES.items()
-        if basis in tallies
-    }
-    if "rp_z" in tallies:
-        found["V"] = _estimate(_visibility, tallies["rp_z"], corrected)
+    found = {}
+    for name, basis in BASIS_OF.items():
+        if basis in tallies:
+            found[name] = _estimate(name, tallies[basis], corrected)
     if {"W_X", "W_Y"} <= found.keys():
         found["C_magnitude"], _ = _polar(found["W_X"], found["W_Y"])
     if {"W_X", "W_XY"} <= found.keys():
@@ -76,19 +70,6 @@ def witnesses(tallies: Tallies, *, corrected: bool = False) -> dict[str, Witness
         if phase:
             found["phase"] = phase
     return {name: found[name] for name in NAMES if name in found}
-
-
-def as_data(tallies: Tallies, *, corrected: bool = False) -> dict[str, dict[str, float]]:
-    """The `witnesses`, for JSON."""
-    return {name: asdict(found) for name, found in witnesses(tallies, corrected=corrected).items()}
-
-
-def is_correctable(tallies: Tallies) -> bool:
-    """Whether there is a calibrated readout error, and it leaves something to recover."""
-    return all(
-        tally.misread is not None and tally.misread.any() and (tally.misread.sum(1) < 1).all()
-        for tally in tallies.values()
-    )
 
 
 def _scores(tally: Tally, values: dict[str, np.ndarray], corrected: bool) -> np.ndarray:
@@ -101,39 +82,42 @@ def _scores(tally: Tally, values: dict[str, np.ndarray], corrected: bool) -> np.
     return reduce(np.kron, factors[::-1])  # the lowest bit changes fastest, so it comes last
 
 
-def _estimate(statistic: Statistic, tally: Tally, corrected: bool) -> Witness:
-    value, variance = statistic(tally, tally.frequencies, corrected)
+def _estimate(name: str, tally: Tally, corrected: bool) -> Witness:
+    statistic = _visibility if name == "V" else _parity
+    value, variance = statistic(tally, corrected)
     value = 0.0 if abs(value) < ROUNDING else float(value)
     if not tally.shots:
         return Witness(value, 0.0)
     stderr = math.sqrt(variance / tally.shots)
     if not tally.is_exact:
         counts = tally.frequencies * tally.shots + _ADDED_SHOTS / len(tally.frequencies)
-        _, variance = statistic(tally, counts / counts.sum(), corrected)
+        _, variance = statistic(replace(tally, frequencies=counts / counts.sum()), corrected)
         padded = math.sqrt(variance / counts.sum())
         if padded > _NOTABLY_MORE * stderr:
             stderr = padded
     return Witness(value, stderr)
 
 
-def _parity(tally: Tally, frequencies: np.ndarray, corrected: bool) -> tuple[float, float]:
+def _parity(tally: Tally, corrected: bool) -> tuple[float, float]:
+    """The value, and its variance in one shot."""
     scores = _scores(tally, dict.fromkeys(tally.qubits, _SIGN), corrected)
-    mean = frequencies @ scores
-    return mean, frequencies @ (scores - mean) ** 2
+    mean = tally.frequencies @ scores
+    return mean, tally.frequencies @ (scores - mean) ** 2
 
 
-def _visibility(tally: Tally, frequencies: np.ndarray, corrected: bool) -> tuple[float, float]:
+def _visibility(tally: Tally, corrected: bool) -> tuple[float, float]:
+    """The value, and its variance in one shot."""
     # An outcome's influence is how far one such shot pulls the chance, times the shots.
     chances, influences = [], []
     for branch in (0, 1):
         given = _scores(tally, {"R": _IS_BIT[branch]}, corrected)
         both = _scores(tally, {"R": _IS_BIT[branch], "P": _IS_BIT[1]}, corrected)
-        share = frequencies @ given
+        share = tally.frequencies @ given
         if share < ROUNDING:
             raise InputError(f"V is undefined, because no shot has R = {branch}; use more `shots`")
-        chances.append(frequencies @ both / share)
+        chances.append(tally.frequencies @ both / share)
         influences.append((both - chances[-1] * given) / share)
-    return chances[0] - chances[1], frequencies @ (influences[0] - influences[1]) ** 2
+    return chances[0] - chances[1], tally.frequencies @ (influences[0] - influences[1]) ** 2
 
 
 def _polar(x: Witness, y: Witness) -> tuple[Witness, Witness | None]:

@@ -1,9 +1,5 @@
 """The circuits that compare rows with centroids, and how pairs are packed side by side."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
@@ -15,35 +11,35 @@ from qkernel.kmeans.methods import Method
 
 def pair_block(method: Method) -> QuantumCircuit:
     """The unmeasured circuit of one pair."""
+    angles = ParameterVector("θ", 2)  # of the row and the centroid, or just the gap between them
     block = QuantumCircuit(method.width)
-    if method.encodes_amplitudes:
+    if method.width > 2:  # more than two features
         # The two vectors end to end are the state |0⟩|u⟩ + |1⟩|v⟩ of a Hadamard test.
         block.compose(AmplitudeMap().build(2**method.width).reverse_bits(), inplace=True)
         block.h(0)
     elif method.name == "negative_rotation":
-        row, centroid = ParameterVector("θ", 2)
-        block.ry(row, 0)
-        block.ry(-centroid, 0)
+        block.ry(angles[0], 0)
+        block.ry(-angles[1], 0)
+    elif method.name == "destructive_interference":
+        block.h(0)
+        block.cx(0, 1)
+        block.ry(-angles[0], 1)
+        block.cx(0, 1)
+        block.ry(angles[0], 1)
+        block.h(0)
     else:
         block.h(0)
         block.cx(0, 1)
-        if method.name == "destructive_interference":
-            (gap,) = ParameterVector("θ", 1)
-            block.ry(-gap, 1)
-            block.cx(0, 1)
-            block.ry(gap, 1)
-        else:
-            row, centroid = ParameterVector("θ", 2)
-            block.ry(row, 0)
-            block.ry(centroid, 1)
-            block.cx(0, 1)
+        block.ry(angles[0], 0)
+        block.ry(angles[1], 1)
+        block.cx(0, 1)
         block.h(0)
     return block
 
 
 def pair_values(method: Method, units: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     """The block's parameters for every pair, row by row with the centroid changing fastest."""
-    if method.encodes_amplitudes:
+    if method.width > 2:
         padding = [(0, 0), (0, 2 ** (method.width - 1) - units.shape[1])]
         vectors = _pairs(np.pad(units, padding), np.pad(centroids, padding))
         return AmplitudeMap().parameter_values(vectors)
@@ -68,32 +64,18 @@ def packed_circuit(method: Method, n_blocks: int) -> QuantumCircuit:
     return circuit
 
 
-@dataclass(frozen=True)
-class Packing:
-    """Pairs dealt to blocks in unbroken runs.
+def pack(values: np.ndarray, most_blocks: int) -> np.ndarray:
+    """From (pairs, parameters) to (circuits, blocks, parameters). Spare places get zeros.
 
-    So a row meets its centroids on the same qubits, unless a run ends among them. Were each
-    centroid to keep a block of its own, the qubits that read best would win rows for theirs.
+    Pairs are dealt to blocks in unbroken runs. So a row meets its centroids on the same qubits,
+    unless a run ends among them. Were each centroid to keep a block of its own, the qubits that
+    read best would win rows for theirs.
     """
+    n_blocks = min(most_blocks, len(values))
+    padded = np.pad(values, [(0, -len(values) % n_blocks), (0, 0)])
+    return padded.reshape(n_blocks, -1, values.shape[1]).swapaxes(0, 1)
 
-    n_pairs: int
-    most_blocks: int
 
-    @cached_property
-    def n_blocks(self) -> int:
-        return min(self.most_blocks, self.n_pairs)
-
-    @cached_property
-    def n_circuits(self) -> int:
-        return math.ceil(self.n_pairs / self.n_blocks)
-
-    def pack(self, values: np.ndarray) -> np.ndarray:
-        """From (pairs, parameters) to a row for each circuit. Spare places get zeros."""
-        padded = np.zeros((self.n_blocks * self.n_circuits, values.shape[1]))
-        padded[: self.n_pairs] = values
-        runs = padded.reshape(self.n_blocks, self.n_circuits, -1)
-        return runs.swapaxes(0, 1).reshape(self.n_circuits, -1)
-
-    def unpack(self, results: np.ndarray) -> np.ndarray:
-        """From (circuits, blocks) to one result for each pair."""
-        return results.T.ravel()[: self.n_pairs]
+def unpack(results: np.ndarray, n_pairs: int) -> np.ndarray:
+    """From (circuits, blocks) to one result for each pair."""
+    return results.T.ravel()[:n_pairs]

@@ -47,13 +47,12 @@ class Descent:
     def _moved_centroids(self) -> np.ndarray:
         lengths = np.linalg.norm(self.sums, axis=1)
         is_lost = (self.sizes == 0) | (lengths <= _CANCELLED * self.sizes)
-        if not is_lost.any():  # the usual case, in which the rows need not be read
-            return self.sums / lengths[:, None]
         centroids = self.centroids.copy()
-        centroids[~is_lost] = self.sums[~is_lost] / lengths[~is_lost, None]
-        fit = np.einsum("ij,ij->i", self.units, centroids[self.labels])
-        places = worst_fitted(self.units, fit, int(is_lost.sum()))
-        centroids[np.flatnonzero(is_lost)[: len(places)]] = places
+        np.divide(self.sums, lengths[:, None], out=centroids, where=~is_lost[:, None])
+        if is_lost.any():
+            fit = np.einsum("ij,ij->i", self.units, centroids[self.labels])
+            places = worst_fitted(self.units, fit, int(is_lost.sum()))
+            centroids[np.flatnonzero(is_lost)[: len(places)]] = places
         return centroids
 
 

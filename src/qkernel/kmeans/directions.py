@@ -40,10 +40,6 @@ class Frame:
             raise InputError("a row is more standard deviations out than a float can hold")
         return units, radii
 
-    def standardised(self, X: np.ndarray) -> np.ndarray:
-        units, radii = self.polar(X)
-        return units * radii[:, None]
-
     def cartesian(self, units: np.ndarray, radii: np.ndarray) -> np.ndarray:
         return self.mean + self.scale * radii[:, None] * units[:, : len(self.mean)]
 

@@ -15,7 +15,6 @@ from sklearn.base import (
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from qkernel.checks import check_choice, check_count, check_number
-from qkernel.engines.resources import thread_count
 from qkernel.errors import InputError
 from qkernel.kernels.inputs import Seed, draw_seed
 from qkernel.kmeans.descent import nearest
@@ -131,8 +130,7 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         meter = self._meter()
         most_blocks = meter.method.blocks_within(self.max_qubits)
         if isinstance(meter, SimulatedMeter):
-            n_threads = thread_count(self.n_jobs)
-            best, passes = restarts.apart(None if self._is_exact else meter, n_threads)
+            best, passes = restarts.apart(None if self._is_exact else meter, self.n_jobs)
         else:
             meter.require_affordable(restarts.pairs_per_pass, restarts.max_iter)
             best, passes = restarts.together(meter)
@@ -267,9 +265,7 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         n_clusters = check_count("n_clusters", self.n_clusters)
         n_init = check_count("n_init", self.n_init)
         if n_clusters > len(rows):
-            raise InputError(
-                f"{n_clusters} clusters need at least as many rows, got n_samples={len(rows)}"
-            )
+            raise InputError(f"{n_clusters} clusters need at least as many rows, got {len(rows)}")
         frame = Frame.of(rows)
         if not frame.scale.any():
             raise InputError("all rows are equal, so none has a direction from their mean")
@@ -320,11 +316,16 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return meter if self.noise is None else meter.with_noise(self.noise)
 
     def _device_meter(self, method: Method) -> "DeviceMeter":
+        from qkernel.devices.device import Device
+        from qkernel.kernels.measured import DEFAULT_SHOTS
         from qkernel.kmeans.measured import DeviceMeter
 
         if self.device is not None and self.noise is not None:
             raise InputError("`noise` simulates and `device` executes; give only one of them")
-        return DeviceMeter.of(self.device, method, self.max_qubits, self.shots)
+        if not isinstance(self.device, Device):
+            raise InputError(f"device must be a Device, such as Device('aer'); got {self.device!r}")
+        shots = DEFAULT_SHOTS if self.shots is None else check_count("shots", self.shots)
+        return DeviceMeter(self.device, method, method.blocks_within(self.max_qubits), shots)
 
 
 def _checked(validate: Callable[..., np.ndarray], *arguments: Any, **rules: Any) -> np.ndarray:

@@ -30,10 +30,6 @@ class Method:
         # (d − 1).bit_length() is ⌈log₂ d⌉, the qubits that hold d amplitudes.
         return cls("destructive_interference", 1 + (n_features - 1).bit_length())
 
-    @property
-    def encodes_amplitudes(self) -> bool:
-        return self.width > 2
-
     def blocks_within(self, max_qubits: int | None) -> int:
         if max_qubits is None:
             return max(1, 2 // self.width)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qkernel.engines.resources import run_tasks, single_threaded_blas, threads_worth_starting
+from qkernel.engines import resources
 from qkernel.kmeans.descent import Descent, Meter, descend_together
 from qkernel.kmeans.exact import descend_exactly
 from qkernel.kmeans.starts import plus_plus, spread_rows
@@ -47,7 +47,7 @@ class Restarts:
         descend_together(descents, meter, rng)
         return min(descents, key=_rank), [len(descent.changes) for descent in descents]
 
-    def apart(self, meter: Meter | None, most_threads: int) -> tuple[Descent, list[int]]:
+    def apart(self, meter: Meter | None, n_jobs: int | None) -> tuple[Descent, list[int]]:
         """Each start by itself, exactly if there is no meter. Threads do not change the result."""
         leaders: list[tuple[float, int, Descent]] = []  # only the best so far, to spare memory
         passes = [0] * self.n_starts
@@ -67,9 +67,10 @@ class Restarts:
                 next(ticks, None)
 
         next(ticks)
-        n_threads = threads_worth_starting(_WORK_PER_PAIR * self.pairs_per_pass, most_threads)
-        with single_threaded_blas(self.units.size * self.n_clusters):
-            run_tasks(lambda: descend, range(self.n_starts), n_threads)
+        work = _WORK_PER_PAIR * self.pairs_per_pass
+        n_threads = resources.threads_worth_starting(work, resources.thread_count(n_jobs))
+        with resources.single_threaded_blas(self.units.size * self.n_clusters):
+            resources.run_tasks(lambda: descend, range(self.n_starts), n_threads)
         return leaders[0][2], passes
 
     @cached_property

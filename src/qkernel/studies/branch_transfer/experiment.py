@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from qiskit import QuantumCircuit, qasm3
 
 from qkernel.branch_transfer import Collapse, Protocol, Simulation, gamma_bound
-from qkernel.branch_transfer.counts import Counts, Tallies
+from qkernel.branch_transfer.counts import Counts, Tallies, Tally
 from qkernel.branch_transfer.execution import DEFAULT_SHOTS, request, tallies_of
 from qkernel.branch_transfer.protocol import BASES, basis_angles
-from qkernel.branch_transfer.witnesses import NAMES, as_data, is_correctable
+from qkernel.branch_transfer.witnesses import NAMES, witnesses
 from qkernel.devices.cost import Cost
 from qkernel.devices.request import Measurement, Request, describe_run
 from qkernel.engines.density import require_noise
@@ -130,7 +130,7 @@ def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any]]:
         raise InputError("a dry run needs a device and a number of shots")
     model = Simulation.of(settings.protocol, settings.device.noise_source())
     predicted = model.expected(settings.bases, shots=settings.shots)
-    return settings.device.cost(_requests(settings), settings.shots), as_data(predicted)
+    return settings.device.cost(_requests(settings), settings.shots), _witnesses(predicted)
 
 
 def _noise_source(settings: Settings) -> NoiseSource | None:
@@ -180,22 +180,31 @@ def _summary(
     collapse: dict[str, Any] = {"channel": str(settings.collapse), "bound": bound and asdict(bound)}
     if settings.gamma_sweep:
         collapse |= sweeps.collapse(model, settings.collapse, settings.bases, settings.shots)
-    corrected = as_data(tallies, corrected=True) if is_correctable(tallies) else None
+    can_correct = all(map(_is_correctable, tallies.values()))
     return {
         **dict.fromkeys(NAMES),
-        **as_data(tallies),
+        **_witnesses(tallies),
         "kind": kind,
         "source": counts.source,
         "protocol": asdict(settings.protocol),
         "shots": {basis: tally.shots for basis, tally in tallies.items()},
         "job_ids": list(dict.fromkeys(t.job_id for t in tallies.values() if t.job_id)),
-        "readout_corrected": corrected,
-        "ideal": as_data(ideal),
-        "noisy": model.source and as_data(model.expected(settings.bases)),
+        "readout_corrected": _witnesses(tallies, corrected=True) if can_correct else None,
+        "ideal": _witnesses(ideal),
+        "noisy": model.source and _witnesses(model.expected(settings.bases)),
         "noise": model.source and model.source.description,
         "circuit": None if settings.counts else sweeps.circuit_size(circuit),
         "collapse": collapse,
     }
+
+
+def _witnesses(tallies: Tallies, *, corrected: bool = False) -> dict[str, dict[str, float]]:
+    return {name: asdict(found) for name, found in witnesses(tallies, corrected=corrected).items()}
+
+
+def _is_correctable(tally: Tally) -> bool:
+    """Whether there is a calibrated readout error, and it leaves something to recover."""
+    return tally.misread is not None and bool(0 < tally.misread.sum(axis=1).max() < 1)
 
 
 def _files(

@@ -8,12 +8,6 @@ from qkernel.reporting.markdown import Rows, escape, markdown_table, text_table
 
 Summary = dict[str, Any]
 
-_TITLES = {
-    "simulated": "Simulated",
-    "device": "Device",
-    "hardware": "Hardware",
-    "stored": "Stored counts",
-}
 _MEANING = (
     "V = P(P=1 | R=0) − P(P=1 | R=1) shows that the message arrives, and needs no coherence. W_X, "
     "W_Y and W_XY are the means of X…X, Y…Y and X…XY on the qubits that differ between the "
@@ -25,10 +19,11 @@ _MEANING = (
 
 def columns(summary: Summary) -> dict[str, Summary]:
     """Each set of values that there is, by title."""
+    title = "Stored counts" if summary["kind"] == "stored" else summary["kind"].title()
     found = {
         "Ideal": summary["ideal"],
         "Noise model": summary["noisy"],
-        _TITLES[summary["kind"]]: {name: summary[name] for name in NAMES if summary[name]},
+        title: {name: summary[name] for name in NAMES if summary[name]},
         "Readout-corrected": summary["readout_corrected"],
     }
     return {title: values for title, values in found.items() if values}

@@ -5,10 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from qkernel.equivariant import diagnostics
 from qkernel.equivariant.channels import NoiseLayer, noise_layer
 from qkernel.equivariant.coherence import coherence_rates
 from qkernel.equivariant.sector import Sector
+from qkernel.studies.equivariant import diagnostics
 
 _SECTOR = Sector([1 << qubit for qubit in range(8)], 8)
 

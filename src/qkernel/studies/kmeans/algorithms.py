@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qkernel.engines.outcomes import Outcomes, compile_outcomes
-from qkernel.kmeans.circuits import Packing, packed_circuit, pair_values
+from qkernel.kmeans.circuits import pack, packed_circuit, pair_values, unpack
 from qkernel.kmeans.descent import Meter
 from qkernel.kmeans.directions import Frame, angles_of
 from qkernel.kmeans.estimator import SAMPLED_TOL, QuantumKMeans
 from qkernel.kmeans.methods import Method
 from qkernel.kmeans.restarts import Restarts
 from qkernel.kmeans.simulated import SimulatedMeter
-from qkernel.studies.kmeans.classical import best_from_starts
+from qkernel.studies.kmeans.classical import best_from_starts, standardised
 
 _DIGITS = 12  # so that rounding does not break what is a tie
 
@@ -65,10 +65,12 @@ class Original:
         rng = np.random.default_rng(seed)
         starts = (self.draw_start(units, n_clusters, rng) for _ in range(self.n_init))
         runs = [self._descend(units, start, method, rng) for start in starts]
-        labels, changes = max(runs, key=lambda run: _fit(units, run[0], n_clusters))
+        # Σ cos Δ between a cluster's rows and their mean direction is the length of their sum.
+        fits = [np.linalg.norm(_sums(units, run[0], n_clusters), axis=1).sum() for run in runs]
+        labels, changes = runs[np.argmax(fits)]
         passes = sum(len(changes) for _, changes in runs)
-        packing = Packing(len(X) * n_clusters, method.blocks_within(self.packed))
-        return Clustering(labels, changes, packing.n_circuits * passes)
+        circuits = math.ceil(len(X) * n_clusters / method.blocks_within(self.packed))
+        return Clustering(labels, changes, circuits * passes)
 
     def angles(self, vectors: np.ndarray, method: Method) -> np.ndarray:
         # The original's state preparation ignores the base.
@@ -111,7 +113,7 @@ class Original:
         else:
             points = rng.uniform(-1, 1, (n_clusters, 2))
         if self.rescale == "z-score":
-            return Frame.of(points).standardised(points)
+            return standardised(points, Frame.of(points))
         return unit_vectors(points) if self.rescale == "unit" else points
 
 
@@ -173,21 +175,17 @@ def _sums(units: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
     return (labels == np.arange(n_clusters)[:, None]) @ units
 
 
-def _fit(units: np.ndarray, labels: np.ndarray, n_clusters: int) -> float:
-    """Σ cos Δ between the rows and the mean directions of their clusters."""
-    return np.linalg.norm(_sums(units, labels, n_clusters), axis=1).sum()
-
-
 def _meter(algorithm: Original | Corrected, method: Method) -> Meter:
     shots = algorithm.shots
     if algorithm.packed is None or shots is None:
         return SimulatedMeter(method, shots)
 
     def measure(units: np.ndarray, centroids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        packing = Packing(len(units) * len(centroids), method.blocks_within(algorithm.packed))
-        outcomes, bits = _whole_circuit(method, packing.n_blocks)
-        values = packing.pack(pair_values(method, units, centroids))
-        chances = packing.unpack(outcomes.probabilities(values) @ bits).round(_DIGITS)
+        values = pair_values(method, units, centroids)
+        packed = pack(values, method.blocks_within(algorithm.packed))
+        outcomes, bits = _whole_circuit(method, n_blocks=packed.shape[1])
+        marginals = outcomes.probabilities(packed.reshape(len(packed), -1)) @ bits
+        chances = unpack(marginals, len(values)).round(_DIGITS)
         return 2 * rng.binomial(shots, chances).reshape(len(units), -1) / shots
 
     return measure

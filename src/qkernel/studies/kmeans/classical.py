@@ -3,6 +3,14 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
+from qkernel.kmeans.directions import Frame
+
+
+def standardised(X: np.ndarray, frame: Frame) -> np.ndarray:
+    """The rows as `QuantumKMeans` has them just before it drops their radius."""
+    units, radii = frame.polar(X)
+    return units * radii[:, None]
+
 
 def classical_kmeans(n_clusters: int, passes: int, **starts: object) -> KMeans:
     """It stops as an exact `QuantumKMeans` does: when no label changes, or after `passes`.

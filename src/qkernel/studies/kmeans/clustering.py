@@ -18,7 +18,7 @@ from qkernel.reporting.markdown import Rows, escape, markdown_table
 from qkernel.reporting.spreadsheet import csv_text
 from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import content_hash
-from qkernel.studies.kmeans.classical import best_from_starts, classical_kmeans
+from qkernel.studies.kmeans.classical import best_from_starts, classical_kmeans, standardised
 from qkernel.studies.kmeans.plots import cluster_plot
 from qkernel.studies.kmeans.scores import misplaced, renamed_to_match
 
@@ -65,17 +65,15 @@ def _classical_labels(rows: np.ndarray, units: np.ndarray, model: QuantumKMeans)
     fit = best_from_starts(units[has_direction], model.starts_, model.max_iter)
     on_units = model.labels_.copy()  # neither method can place a row at the mean
     on_units[has_direction] = renamed_to_match(fit.labels_, on_units[has_direction])
-    return {
-        "classical": renamed_to_match(on_rows, model.labels_),
-        "classical_on_directions": on_units,
-    }
+    on_rows = renamed_to_match(on_rows, model.labels_)
+    return {"classical": on_rows, "classical_on_directions": on_units}
 
 
 def _findings(name: str, table: Table, model: QuantumKMeans) -> Findings:
     frame = Frame.of(table.X)
     labels = model.labels_
     units = model.standardised_directions(table.X)
-    references = _classical_labels(frame.standardised(table.X), units, model)
+    references = _classical_labels(standardised(table.X, frame), units, model)
     if table.labels is not None:
         references["classes"] = pd.factorize(table.labels)[0]
     summary = {
@@ -104,10 +102,8 @@ def _findings(name: str, table: Table, model: QuantumKMeans) -> Findings:
 
 
 def _agreement(labels: np.ndarray, reference: np.ndarray) -> dict[str, float]:
-    return {
-        "ari": float(adjusted_rand_score(reference, labels)),
-        "rows_that_differ": int(misplaced(labels, reference).sum()),
-    }
+    differing = int(misplaced(labels, reference).sum())
+    return {"ari": adjusted_rand_score(reference, labels), "rows_that_differ": differing}
 
 
 def _labelled(

@@ -17,17 +17,15 @@ from qkernel.studies.kmeans.readings import Trials
 from qkernel.studies.kmeans.scores import renamed_to_match
 
 _COLOURS = {"original": PALETTE[1], "corrected": PALETTE[0], "classical": "#8c8c8c"}
-_AXES = {
-    "wrong": "Wrong rows",
-    "circuits": "Circuits",
-    "passes": "Passes",
-    "collapsed": "Share of runs that collapse",
-}
+_AXES = {"wrong": "Wrong rows", "collapsed": "Share of runs that collapse"}
 
 
 def fold_plot(seed: int) -> Plot:
-    table, method, original = arcs(), Method.choose("auto", 2), Original(shots=None)
-    units, classes = unit_vectors(table.X), np.array(table.labels, int)
+    table = arcs()
+    method = Method.choose("auto", 2)
+    original = Original(shots=None)
+    units = unit_vectors(table.X)
+    classes = np.array(table.labels, int)
     theirs, ours = (
         renamed_to_match(algorithm.run(table.X, 2, method, seed).labels, classes)
         for algorithm in (original, Corrected(shots=None))
@@ -36,7 +34,7 @@ def fold_plot(seed: int) -> Plot:
     panels = [
         ("What the original sees, by true class", folded, classes, theirs),
         ("The original's clusters", units, theirs, theirs),
-        ("The corrected clusters", units, ours, ours),
+        ("The corrected clusters, from ten starts", units, ours, ours),
     ]
 
     def draw(figure: Figure) -> None:
@@ -65,7 +63,8 @@ def overview_plot(by_claim: Sequence[Trials]) -> Plot:
                 tick.set_color(_COLOURS[kind])  # a bar of zero has no colour of its own
             axes.invert_yaxis()
             axes.margins(x=0.1, y=0.02)
-            axes.set(title=f"{number}. {claim.topic}", xlabel=_AXES[claim.measure])
+            axes.set_title(f"{number}. {claim.topic}")
+            axes.set_xlabel(_AXES.get(claim.measure, claim.measure.title()))
         keys = [Patch(color=colour, label=kind.title()) for kind, colour in _COLOURS.items()]
         figure.legend(handles=keys, loc="outside upper center", ncols=3)
 

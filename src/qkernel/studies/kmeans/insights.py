@@ -39,17 +39,9 @@ def _investigate(states: int, seed: int) -> Findings:
     for number, (claim, read) in enumerate(zip(CLAIMS, READERS, strict=True), 1):
         trials = {f"{c.algorithm.name}: {c.label}": results[c][0] for c in claim.cases}
         by_claim.append(trials)
-        reading = read(trials, seed)
-        insights.append(
-            {
-                "number": number,
-                "topic": claim.topic,
-                "claim": claim.published,
-                "measurement": reading.text,
-                "cause": claim.cause,
-                "details": reading.details,
-            }
-        )
+        text, details, table = read(trials, seed)
+        insight = {"number": number, "topic": claim.topic, "claim": claim.published}
+        insights.append(insight | {"measurement": text, "cause": claim.cause, "details": details})
         pairs = [(case, trial) for case in claim.cases for trial in results[case]]
         records += [
             {"insight": number, "algorithm": case.algorithm.name, "setting": case.label, **record}
@@ -59,10 +51,10 @@ def _investigate(states: int, seed: int) -> Findings:
         report += [
             f"## {number}. {claim.topic}",
             f"**Published claim.** {claim.published}",
-            f"**Measurement.** {reading.text}",
+            f"**Measurement.** {text}",
             f"**Cause.** {claim.cause}",
             markdown_table(_table(pairs)),
-            markdown_table(reading.table) if reading.table else "",
+            markdown_table(table) if table else "",
         ]
     return Findings(
         summary={"states": states, "insights": insights},

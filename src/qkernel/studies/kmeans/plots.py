@@ -15,6 +15,7 @@ from qkernel.kmeans import QuantumKMeans
 from qkernel.kmeans.directions import Frame
 from qkernel.reporting.study import Plot
 from qkernel.reporting.style import PALETTE, render_png
+from qkernel.studies.kmeans.classical import standardised
 
 _FEW_ROWS, _MOST_ROWS = 300, 3000
 
@@ -31,7 +32,7 @@ def cluster_plot(table: Table, model: QuantumKMeans, differs: np.ndarray) -> Plo
         rows, centres = (np.pad(points, [(0, 0), (0, 1)]) for points in (rows, centres))
     elif len(names) > 2:
         frame = Frame.of(table.X)
-        rows, centres = (frame.standardised(points) for points in (rows, centres))
+        rows, centres = (standardised(points, frame) for points in (rows, centres))
         plane = PCA(2, random_state=0).fit(rows).components_.T
         rows, centres, units, directions = (a @ plane for a in (rows, centres, units, directions))
         names = ["First principal component", "Second principal component"]

@@ -30,7 +30,8 @@ def packed_passes(seed: int) -> list[dict[str, Any]]:
     records = []
     with Device("aer") as device:
         for name, width in product(METHODS, WIDTHS):
-            meter = DeviceMeter.of(device, Method.choose(name, 2), width, _AER_SHOTS)
+            method = Method.choose(name, 2)
+            meter = DeviceMeter(device, method, method.blocks_within(width), _AER_SHOTS)
             squares = np.sum((meter(units, centroids, rng) - exact) ** 2)
             circuits = sum(job["entries"] for job in meter.passes[0]["jobs"])
             error = float(np.sqrt(squares / variance))

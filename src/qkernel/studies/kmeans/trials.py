@@ -21,7 +21,7 @@ class Case:
     label: str = field(compare=False)
     algorithm: Original | Corrected | Classical
     rotation: float = ARCS_ROTATION
-    has_three_arcs: bool = False
+    n_arcs: int = 2
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,17 @@ class Trial:
         return np.array([[run.labels for run in runs] for runs in self.runs], np.uint8)
 
     @cached_property
-    def _scores(self) -> list[list[tuple[np.ndarray, float]]]:
-        classes = np.array(self.table.labels, np.uint8).tobytes()
-        return [[_score(labels.tobytes(), classes) for labels in runs] for runs in self.labels]
-
-    @cached_property
-    def is_wrong(self) -> np.ndarray:
-        """(methods, states, rows)"""
-        return np.array([[wrong for wrong, _ in scores] for scores in self._scores])
-
-    @cached_property
     def measures(self) -> dict[str, np.ndarray]:
         """Each as (methods, states)."""
+        classes = tuple(np.array(self.table.labels, int).tolist())
+        scores = [
+            [_score(tuple(labels), classes) for labels in own] for own in self.labels.tolist()
+        ]
+        wrong, ari = np.moveaxis(np.array(scores), 2, 0)
         circuits = np.array([[run.circuits for run in runs] for runs in self.runs])
         return {
-            "wrong": self.is_wrong.sum(axis=2),
-            "ari": np.array([[ari for _, ari in scores] for scores in self._scores]),
+            "wrong": wrong,
+            "ari": ari,
             "passes": np.array([[len(run.changes) for run in runs] for runs in self.runs]),
             "collapsed": np.ptp(self.labels, axis=2) == 0,
             "circuits": circuits,
@@ -95,15 +90,14 @@ class Trial:
 def run_case(case: Case, n_states: int, seed: int) -> list[Trial]:
     """Each method has random states of its own, which are the same in every case."""
     states = np.random.default_rng(seed).integers(2**32, size=(len(METHODS), n_states)).tolist()
-    if case.has_three_arcs:
+    if case.n_arcs == 3:
         tables = [three_arcs(case.rotation)]
     else:
         tables = [arcs(case.rotation, size) for size in SIZES]
     trials = []
     for table in tables:
-        n_clusters = 3 if case.has_three_arcs else 2
         runs = [
-            [case.algorithm.run(table.X, n_clusters, Method.choose(name, 2), s) for s in own]
+            [case.algorithm.run(table.X, case.n_arcs, Method.choose(name, 2), s) for s in own]
             for name, own in zip(METHODS, states, strict=True)
         ]
         trials.append(Trial(table, runs, case.algorithm.shots))
@@ -111,6 +105,7 @@ def run_case(case: Case, n_states: int, seed: int) -> list[Trial]:
 
 
 @lru_cache(maxsize=4096)  # few partitions come up, and scoring one takes longer than finding it
-def _score(labels: bytes, classes: bytes) -> tuple[np.ndarray, float]:
-    found, known = np.frombuffer(labels, np.uint8), np.frombuffer(classes, np.uint8)
-    return misplaced(found, known), float(adjusted_rand_score(known, found))
+def _score(labels: tuple[int, ...], classes: tuple[int, ...]) -> tuple[int, float]:
+    """The wrong rows, and the adjusted Rand index."""
+    wrong = misplaced(np.array(labels), np.array(classes))
+    return int(wrong.sum()), adjusted_rand_score(classes, labels)
