@@ -1,6 +1,7 @@
 """A stand-in for IBM's servers, under the real service, backend, sampler and job classes.
 
 It replaces only the client's HTTP layer. Jobs are files in a folder, so they outlive a process.
+It refuses what IBM's client and its guide "Job limits" say that the service refuses.
 """
 
 import json
@@ -13,30 +14,59 @@ from pathlib import Path
 import numpy as np
 from ibm_quantum_schemas.common import CompressedTensorModel
 from ibm_quantum_schemas.executor.version_2_0.models import QuantumProgramResultModel
+from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime import qiskit_runtime_service
 from qiskit_ibm_runtime.accounts.account import Account
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
-from qiskit_ibm_runtime.fake_provider import FakeLimaV2, FakeManilaV2
+from qiskit_ibm_runtime.fake_provider import FakeFez, FakeLimaV2, FakeManilaV2
 from qiskit_ibm_runtime.fake_provider.executor.run_quantum_program import run_quantum_program
+from qiskit_ibm_runtime.json import SERVICE_MAX_SUPPORTED_QPY_VERSION
 from qiskit_ibm_runtime.options_models.simulator import SimulatorOptions
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
+from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 KEY = "stand-in-key-0123456789abcdef"
-FAKES = {"ibm_manila": FakeManilaV2, "ibm_lima": FakeLimaV2}
+FAKES = {"ibm_manila": FakeManilaV2, "ibm_lima": FakeLimaV2, "ibm_fez": FakeFez}
 FREE, PAID = (
     f"crn:v1:bluemix:public:quantum-computing:us-east:a/0:{n}::" for n in ("free", "paid")
 )
 ENDINGS = {
     "failed": {"status": "Failed", "reason": "Internal error", "reason_code": 9999},
-    "cancelled": {"status": "Cancelled"},
+    "cancelled": {"status": "Cancelled", "reason": "Device maintenance"},
     "timed out": {"status": "Cancelled", "reason": "Ran too long", "reason_code": 1305},
 }
+INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "rx": 2, "id": 2}
+INSTRUCTIONS |= {"cx": 5, "cz": 5, "ecr": 5, "rzz": 5, "measure": 10, "reset": 17}
 
 
 @cache
-def _simulator(name):
-    return AerSimulator.from_backend(FAKES[name]())
+def _fake(name):
+    return FAKES[name]()
+
+
+@cache
+def _simulator(name, qubits):
+    """With the noise of these qubits only: that of 156 takes many seconds to build."""
+    whole = _fake(name).target
+    part = Target(num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties)
+    for gate, places in whole.items():
+        kept = {place: p for place, p in places.items() if place and qubits.issuperset(place)}
+        if kept:
+            part.add_instruction(whole.operation_from_name(gate), kept, name=gate)
+    noise = NoiseModel.from_backend(AerSimulator(target=part))
+    return AerSimulator(noise_model=noise, target=part)
+
+
+def _busy_qubits(program):
+    return frozenset(
+        item.circuit.find_bit(qubit).index
+        for item in program.items
+        for gate in item.circuit.data
+        if gate.name not in ("barrier", "delay")
+        for qubit in gate.qubits
+    )
 
 
 def _program(job):
@@ -50,20 +80,89 @@ def _values(item):
     return item.circuit_arguments
 
 
+def _executions(program):
+    return program.shots * sum(item.size() for item in program.items)
+
+
+def instructions_by_qubit(circuit):
+    """For one run of the circuit, without the 50 that initialize every qubit."""
+    counts = Counter()
+    for gate in circuit.data:
+        for qubit in gate.qubits:
+            counts[circuit.find_bit(qubit).index] += INSTRUCTIONS[gate.name]
+    return counts
+
+
+def _fault_in_gates(item, target):
+    """The client's own check, which also knows the range of `rzz` once its angle is bound."""
+    circuits = [item.circuit]
+    if "rzz" in item.circuit.count_ops() and item.circuit.num_parameters:
+        if hasattr(item, "samplex"):
+            return "Gate twirling does not support fractional gates"
+        rows = _values(item).reshape(-1, item.circuit.num_parameters)
+        circuits = map(item.circuit.assign_parameters, rows)
+    return next(filter(None, (is_isa_circuit(circuit, target) for circuit in circuits)), None)
+
+
 @dataclass
 class Servers:
     folder: Path
     plans: dict = field(default_factory=lambda: {PAID: "premium", FREE: "open"})
-    queue_lengths: dict = field(default_factory=lambda: {"ibm_manila": 1, "ibm_lima": 5})
+    queue_lengths: dict = field(
+        default_factory=lambda: {"ibm_manila": 1, "ibm_lima": 5, "ibm_fez": 9}
+    )
     endings: dict = field(default_factory=dict)
     """How the n-th job ends, if not well."""
     hooks: dict = field(default_factory=dict)
-    """Functions of the job's number, by event: "submit", "accepted", "poll", "results"."""
+    """Functions of the job's number, by event: "submit", "accepted", "poll", "results".
+
+    A "results" hook that returns `True` makes the reply a 204, without content."""
     recalibrate: object = None
     slept: float = 0.0
+    most_executions: int = 10_000_000
+    most_instructions: int = 26_800_000
+    most_bytes: int = 50_000_000
+    seconds_per_execution: float = 350e-6
+    allowance: float | None = None
+    """The QPU seconds that the account had at first."""
+    is_usage_pending: bool = False
 
     def happen(self, event, number):
-        self.hooks.get(event, lambda number: None)(number)
+        return self.hooks.get(event, lambda number: None)(number)
+
+    @property
+    def usage(self):
+        return sum(job.get("usage", 0) for job in self.jobs)
+
+    def refusal(self, job, program):
+        """Why the job fails validation, which comes after it is accepted."""
+        version = job["params"]["quantum_program"]["circuits"]["qpy_version"]
+        if version > SERVICE_MAX_SUPPORTED_QPY_VERSION:
+            return f"QPY version {version} is not supported"
+        instructions = Counter()
+        for item in program.items:
+            fault = _fault_in_gates(item, _fake(job["backend"]).target)
+            if fault:
+                return fault
+            for qubit, count in instructions_by_qubit(item.circuit).items():
+                instructions[qubit] += (50 + count) * item.size()
+        if max(instructions.values()) > self.most_instructions:
+            return "Too many control instructions for one qubit"
+        if _executions(program) > self.most_executions:
+            return "Too many executions"
+        return None
+
+    def ending(self, job):
+        """The job's final state, and the seconds charged for it."""
+        program = _program(job)
+        reason = self.refusal(job, program)
+        if reason:
+            return {"status": "Failed", "reason": reason}, 0
+        seconds = 2 + self.seconds_per_execution * _executions(program)
+        limit = job["max_execution_time"] or 3 * 3600
+        if seconds > limit:
+            return ENDINGS["timed out"], limit
+        return ENDINGS.get(self.endings.get(job["number"]), {"status": "Completed"}), seconds
 
     @property
     def jobs(self):
@@ -114,16 +213,21 @@ class Client:
 
     def list_backends(self, include_mocks=False):
         return [
-            {"name": name, "status": {"name": "online"}, "qubits": 5, "queue_length": length}
+            {
+                "name": name,
+                "status": {"name": "online"},
+                "qubits": _fake(name).num_qubits,
+                "queue_length": length,
+            }
             for name, length in self.servers.queue_lengths.items()
         ]
 
     def backend_configuration(self, backend_name, **_):
-        fake = FAKES[backend_name]()
+        fake = _fake(backend_name)
         return fake._load_json(fake.conf_filename) | {"backend_name": backend_name}
 
     def backend_properties(self, backend_name, **_):
-        fake = FAKES[backend_name]()
+        fake = _fake(backend_name)
         properties = fake._load_json(fake.props_filename)
         if self.servers.recalibrate:
             self.servers.recalibrate(properties)
@@ -134,11 +238,23 @@ class Client:
         return {"backend_name": backend_name, "backend_version": "1", **state}
 
     def cloud_usage(self):
-        return {}
+        if self.servers.allowance is None:
+            return {}
+        return {
+            "usage_limit_seconds": self.servers.allowance,
+            "usage_consumed_seconds": self.servers.usage,
+            "usage_limit_reached": self.servers.usage >= self.servers.allowance,
+        }
 
-    def program_run(self, program_id, backend_name, params, job_tags, **_):
+    def program_run(self, program_id, backend_name, params, job_tags, max_execution_time, **_):
         number = len(list(self.servers.folder.glob("*.json")))
         self.servers.happen("submit", number)
+        if self.cloud_usage().get("usage_limit_reached"):
+            raise RequestsApiError("409 Client Error: Conflict", 409)
+        if len(json.dumps(params)) > self.servers.most_bytes:
+            raise RequestsApiError("413 Client Error: Payload Too Large", 413)
+        if (max_execution_time or 0) > 3 * 3600:
+            raise RequestsApiError("400 Client Error: Bad Request", 400)
         job = {
             "id": f"job{number:03}",
             "number": number,
@@ -148,8 +264,9 @@ class Client:
             "tags": job_tags,
             "params": params,
             "accepted_at": time.time(),
-            "state": ENDINGS.get(self.servers.endings.get(number), {"status": "Completed"}),
+            "max_execution_time": max_execution_time,
         }
+        job["state"], job["usage"] = self.servers.ending(job)
         self.servers.save(job)
         self.servers.happen("accepted", number)
         return job
@@ -169,6 +286,12 @@ class Client:
         ]
         return {"jobs": jobs[skip:], "count": len(jobs)}
 
+    def job_metadata(self, job_id):
+        if self.servers.is_usage_pending:
+            return {"usage": {"status": "pending", "qpu_charge_time_seconds": 0}}
+        seconds = self.servers.job(job_id).get("usage")
+        return {"usage": {"status": "complete", "qpu_charge_time_seconds": seconds}}
+
     def job_cancel(self, job_id):
         self.servers.save(self.servers.job(job_id) | {"state": ENDINGS["cancelled"]})
 
@@ -176,13 +299,15 @@ class Client:
         job = self.servers.job(job_id)
         if job["state"]["status"] != "Completed":
             return ""
-        self.servers.happen("results", job["number"])
+        if self.servers.happen("results", job["number"]):
+            return ""
         program = _program(job)
         for item in program.items:
             if hasattr(item, "samplex"):
                 item.samplex.finalize()
+        simulator = _simulator(job["backend"], _busy_qubits(program))
         options = SimulatorOptions(seed_simulator=10**6 * job["number"])
-        items = run_quantum_program(_simulator(job["backend"]), program, options)
+        items = run_quantum_program(simulator, program, options)
         tensors = [
             {name: CompressedTensorModel.from_numpy(np.asarray(a)) for name, a in item.items()}
             for item in items

@@ -54,6 +54,26 @@ def test_hardware_run_is_resumed_stored_and_reused(qke, ibm):
     assert len(ibm.jobs) == 1
 
 
+def test_branch_transfer_on_a_156_qubit_device(qke, ibm):
+    ibm.allowance = 600
+    summary = qke("branch-transfer --backend ibm_fez --json").json
+    (job,) = ibm.jobs
+    assert (job["backend"], job["state"]) == ("ibm_fez", {"status": "Completed"})
+    assert job["usage"] <= job["max_execution_time"] <= 300
+    assert {circuit.num_qubits for circuit in ibm.circuits()} == {156}
+    assert (summary["kind"], summary["job_ids"]) == ("hardware", ["job000"])
+    for name in ("V", "W_X"):
+        assert 0.85 < summary[name]["value"] < 0.99
+        assert_close(summary[name]["value"], summary["noisy"][name]["value"], 0.015)
+
+
+def test_live_dry_run_shows_the_allowance(qke, ibm):
+    ibm.allowance = 10
+    out = qke("branch-transfer --backend ibm_manila --dry-run --live-calibration").out
+    assert "the instance has 10 s left" in out
+    assert "name another --instance" in out
+
+
 def test_fake_backend_is_never_called_hardware(qke):
     analysis = qke(f"{RUN} --backend fake_manila --mode ideal --psd-project").json
     assert list(analysis["models"]) == ["ideal", "device", "rbf"]
@@ -68,6 +88,7 @@ def test_dry_run_of_the_default(qke):
     assert finished.status == 0
     for text in ["packaged snapshot", "4,585", "4,695,040", "1,646", "k(x,x)  0.9", "refused"]:
         assert text in finished.out
+    assert "allow it with --max-qpu-seconds 1646" in finished.out
     assert list(Path().iterdir()) == [Path("t.csv")]
 
 
@@ -107,6 +128,7 @@ def test_kernel_command(qke, ibm):
         ("--backend aer --shots exact", "can only sample"),
         ("--backend aer --layout a", "--layout"),
         ("--backend aer --max-qpu-seconds 1", "the budget is 1"),
+        ("--backend aer --max-executions 9", "allow it with --max-executions 4695040"),
         ("--dry-run", "--dry-run needs --backend"),
         ("--reuse", "--reuse needs --backend"),
         ("--live-calibration", "needs --noise-from-backend"),

@@ -1,9 +1,11 @@
 import logging
+import multiprocessing
 import pickle
 import re
 import traceback
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -35,9 +37,10 @@ from qkernel import (
     ZMap,
     ZZMap,
 )
-from qkernel.devices import cost, run
-from qkernel.devices.cost import Load, split_into_jobs
+from qkernel.cli.backend import dry_run_output
+from qkernel.devices import run
 from qkernel.devices.matching import Entries
+from qkernel.devices.request import describe_run
 
 X = random_rows(5, 2)
 
@@ -149,20 +152,6 @@ def test_twirling_and_decoupling(ibm, backend):
     assert all("delay" in circuit.count_ops() for circuit in ibm.circuits())
 
 
-def test_another_providers_backend_really_runs():
-    class Counting(BasicSimulator):
-        circuits = 0
-
-        def run(self, circuits, **options):
-            Counting.circuits += len(circuits)
-            return super().run(circuits, **options | {"seed_simulator": 1})
-
-    estimate = kernel_on(Counting()).estimate(X)
-    assert Counting.circuits == 15
-    assert not estimate.provenance["hardware"]
-    assert_close(estimate.values, FidelityKernel(AngleMap())(X), 0.125)
-
-
 @pytest.mark.parametrize(
     "backend", [GenericBackendV2(3, seed=0), AerSimulator.from_backend(FakeManilaV2())], ids=str
 )
@@ -226,6 +215,38 @@ def test_budget_covers_a_search_in_other_processes():
     assert 9 < kernel.dry_run(rows).cost.spent_seconds <= 12
 
 
+def test_the_constructor_only_stores():
+    device = Device("no such backend", layout="nonsense")
+    assert vars(device) == device.get_params()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_belongs_to_the_run_of_a_device_not_yet_used():
+    device, (receiver, sender) = Device("aer"), multiprocessing.Pipe()
+    worker = multiprocessing.get_context("fork").Process(
+        target=lambda: sender.send(device._joined_run().id)
+    )
+    worker.start()
+    worker.join()
+    assert receiver.poll(0)
+    assert receiver.recv() == device._joined_run().id != Device("aer")._joined_run().id
+
+
+def test_qubits_that_are_used_but_not_measured_are_reported():
+    circuit = QuantumCircuit(3, 1)
+    circuit.x(0)
+    circuit.cx(0, 1)
+    circuit.cx(1, 2)
+    circuit.measure(2, 0)
+    device, requests = Device("fake_manila", layout=[4, 3, 2]), [Request.of(circuit)]
+    cost = device.cost(requests, 10)
+    assert (cost.layout, cost.used_qubits) == ([2], [2, 3, 4])
+    assert "2 (and 3, 4, not measured)" in dry_run_output(cost, {}, {}).text
+    described = device.measure(requests, 10)[0].describe()
+    assert described["used_qubits"] == described["jobs"][0]["used_qubits"] == [2, 3, 4]
+    assert "qubits [2] (and [3, 4], not measured)" in describe_run(described)
+
+
 def test_dry_run_needs_no_account_and_writes_nothing():
     dry_run = kernel_on("ibm_fez", shots=1000).dry_run(random_rows(3, 2, seed=1), X, with_gram=True)
     assert (dry_run.cost.circuits, dry_run.cost.jobs) == (30, 1)
@@ -243,25 +264,6 @@ def test_dry_run_wider_than_any_simulator():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_jobs_cover_each_entry_once_within_the_limits(seed):
-    rng = np.random.default_rng(seed)
-    loads = [
-        Load(int(rng.integers(50_000)), 350e-6 * rng.uniform(1, 9), *rng.integers(1, 9000, 2))
-        for _ in range(3)
-    ]
-    shots, covered = int(2 ** rng.uniform(0, 13)), [[], [], []]
-    for job in split_into_jobs(loads, shots, twirling=False):
-        parts = [(loads[s.load], s.entries.stop - s.entries.start) for s in job]
-        assert sum(n * shots for _, n in parts) <= cost.MOST_EXECUTIONS
-        assert sum(n * load.bytes_per_entry for load, n in parts) <= 50e6
-        assert sum(n * load.instructions_per_entry for load, n in parts) <= 26.8e6
-        assert sum(share.seconds for share in job) <= 3 * 3600
-        for share in job:
-            covered[share.load] += range(share.entries.start, share.entries.stop)
-    assert covered == [list(range(load.entries)) for load in loads]
-
-
-@pytest.mark.parametrize("seed", range(10))
 def test_matching_equals_a_set_of_unordered_pairs(seed):
     rng = np.random.default_rng(seed)
     (rows, picks), (old_rows, old_picks) = (
@@ -272,8 +274,8 @@ def test_matching_equals_a_set_of_unordered_pairs(seed):
     def pairs(rows, picks):
         return [frozenset(map(tuple, rows[pick])) for pick in picks]
 
-    entries = Entries(Request("", None, rows, picks))
-    entries.strike_off(old_rows * (1 + 2e-16), old_picks)
+    entries = Entries.of(Request("", None, rows, picks))
+    entries.take_from(SimpleNamespace(rows=old_rows * (1 + 2e-16), picks=old_picks))
     expected = set(pairs(rows, picks)) - set(pairs(old_rows, old_picks))
     assert Counter(pairs(rows, entries.missing_picks())) == Counter(expected)
 
@@ -289,7 +291,7 @@ def test_paid_instance_only_when_named(ibm):
 
 def test_saved_account(ibm, monkeypatch):
     monkeypatch.delenv("QISKIT_IBM_TOKEN")
-    with pytest.raises(ValueError, match=r"QISKIT_IBM_TOKEN.*--backend fake_fez"):
+    with pytest.raises(ValueError, match=r"QISKIT_IBM_TOKEN.*backend='fake_fez'"):
         kernel_on("ibm_manila")(X)
     QiskitRuntimeService.save_account(token=KEY, set_as_default=True)
     assert kernel_on("ibm_manila").estimate(X).provenance["hardware"]
@@ -320,7 +322,7 @@ def test_key_reaches_no_pickle_file_log_or_error(ibm, caplog, monkeypatch):
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (kernel_on("ibm_kyoto"), "retired.*offers ibm_manila, ibm_lima.*--backend fake_fez"),
+        (kernel_on("ibm_kyoto"), "retired.*offers ibm_manila, ibm_lima.*backend='fake_fez'"),
         (kernel_on("fez"), "backend must be"),
         (kernel_on("fake_fezz"), "did you mean 'fake_fez'"),
         (kernel_on("fake_manila", layout=[0]), "2 different qubits"),

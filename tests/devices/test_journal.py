@@ -1,18 +1,22 @@
 """Nothing is paid for twice, whatever goes wrong. All of it runs through IBM's real client."""
 
 import os
+import re
 import signal
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from ibm_stand_in import ENDINGS, PAID
 from oracles import assert_close, random_rows
+from qiskit import QuantumCircuit
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 
 from qkernel import (
@@ -22,9 +26,11 @@ from qkernel import (
     Device,
     DeviceError,
     FidelityKernel,
+    InputError,
     QuantumSVC,
+    Request,
 )
-from qkernel.devices import cost
+from qkernel.devices import journal, limits
 
 X, SHOTS = random_rows(5, 2), 400
 
@@ -52,7 +58,7 @@ def raising(error, at):
 
 @pytest.fixture
 def three_jobs(monkeypatch):
-    monkeypatch.setattr(cost, "MOST_EXECUTIONS", 5 * SHOTS)
+    monkeypatch.setattr(limits, "MOST_EXECUTIONS", 5 * SHOTS)
 
 
 def interrupt(ibm, event, at=0, rows=X, **options):
@@ -67,22 +73,21 @@ import os, signal, sys
 import ibm_stand_in, pytest, pytest_socket
 from oracles import random_rows
 from qkernel import AngleMap, Device, FidelityKernel
-from qkernel.devices import cost
+from qkernel.devices import limits
 
 pytest_socket.disable_socket(allow_unix_socket=True)
 folder, event = sys.argv[1:]
 ibm = ibm_stand_in.install(folder, pytest.MonkeyPatch())
 ibm.hooks[event] = lambda number: number == 1 and os.kill(os.getpid(), signal.SIGKILL)
-cost.MOST_EXECUTIONS = 2000
+limits.MOST_EXECUTIONS = 2000
 FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=400)(random_rows(5, 2))
 if event == "killed afterwards":
     os.kill(os.getpid(), signal.SIGKILL)
-assert event != "error afterwards"
 """
 
 
 def run_script(ibm, event):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", SCRIPT, str(ibm.folder), event]
     return subprocess.run(command, env=environment, capture_output=True, check=False).returncode
 
@@ -96,13 +101,6 @@ def test_killed_process(ibm, three_jobs, event, jobs_left_behind):
     assert len(ibm.jobs) == jobs_left_behind
     assert_complete(ibm)
     assert len(ibm.jobs) == 3
-
-
-@pytest.mark.parametrize(("event", "status", "jobs"), [("error afterwards", 1, 3), ("none", 0, 6)])
-def test_a_program_finishes_its_run_only_by_ending_well(ibm, three_jobs, event, status, jobs):
-    assert run_script(ibm, event) == status
-    measure()
-    assert len(ibm.jobs) == jobs
 
 
 @pytest.mark.parametrize("event", ["submit", "accepted", "poll", "results"])
@@ -119,7 +117,11 @@ def test_ctrl_c_and_lost_connection(ibm, three_jobs, event, error):
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_job_that_ends_badly(ibm, three_jobs, ending):
     ibm.endings[0] = ending
-    cause = {"failed": "Internal error", "cancelled": "was cancelled", "timed out": "ran longer"}
+    cause = {
+        "failed": "Internal error",
+        "cancelled": "was cancelled: Device maintenance",
+        "timed out": "ran longer",
+    }
     with pytest.raises(DeviceError, match=f"job000 on ibm_manila.*{cause[ending]}"):
         measure()
     ibm.hooks["results"] = lambda number: number in (1, 2) and pytest.fail("counts were not kept")
@@ -152,8 +154,50 @@ def test_endless_rate_limit_is_an_error_and_costs_nothing(ibm):
     assert_complete(ibm)
 
 
+@pytest.mark.parametrize("event", ["poll", "results"])
+@pytest.mark.parametrize("status", [429, 500, 502, -1])
+def test_waiting_rides_out_trouble(ibm, event, status):
+    def fail_for_five_minutes(_):
+        if ibm.jobs[0].get("seen") and ibm.slept < 300:
+            raise RequestsApiError("Error", status)
+
+    ibm.hooks[event] = fail_for_five_minutes
+    assert_complete(ibm)
+    assert ibm.slept >= 300
+
+
+def test_a_refusal_that_will_not_pass_is_not_waited_for(ibm):
+    ibm.hooks["poll"] = raising(RequestsApiError("403 Client Error", 403), 0)
+    with pytest.raises(DeviceError, match="403"):
+        measure()
+    assert ibm.slept < 1
+
+
+def test_a_new_job_that_is_not_found_at_once_is_not_lost(ibm):
+    def hide(_):
+        if ibm.slept < 5:
+            raise RequestsApiError("404 Client Error: Not Found", 404)
+
+    ibm.hooks["poll"] = hide
+    assert_complete(ibm)
+
+
+def test_results_that_come_late(ibm):
+    ibm.hooks["results"] = lambda _: ibm.slept < 60
+    assert_complete(ibm)
+
+
+def test_a_completed_job_without_results_is_not_paid_for_again(ibm, three_jobs):
+    ibm.hooks["results"] = lambda number: number == 0
+    for _ in range(2):
+        with pytest.raises(DeviceError, match=r"job000 .* is done, but IBM gives no results"):
+            measure()
+    ibm.hooks["results"] = lambda number: number > 0 and pytest.fail("counts were not kept")
+    assert_complete(ibm)
+
+
 def test_five_jobs_a_minute(ibm, monkeypatch):
-    monkeypatch.setattr(cost, "MOST_EXECUTIONS", 2 * SHOTS)
+    monkeypatch.setattr(limits, "MOST_EXECUTIONS", 2 * SHOTS)
     assert_complete(ibm)
     times = np.array([job["accepted_at"] for job in ibm.jobs])
     assert len(times) == 8
@@ -272,7 +316,7 @@ def test_least_busy_resumes_where_it_began(ibm):
 
 def test_job_in_another_instance_is_not_sent_again(ibm):
     interrupt(ibm, "accepted", instance="my-premium")
-    with pytest.raises(ValueError, match=f"--instance {PAID}"):
+    with pytest.raises(ValueError, match=f"`instance='{PAID}'`"):
         measure()
     measure(instance=PAID)
     ibm.assert_paid_once(15)
@@ -286,7 +330,7 @@ def test_resuming_does_not_renew_the_budget(ibm, three_jobs):
     ibm.assert_paid_once(15)
 
 
-def test_journal_is_on_for_ibm_only(ibm):
+def test_journal_is_off_for_simulators(ibm):
     measure(backend="fake_manila")
     measure(journal=False)
     assert not list(Path.home().rglob("*.sqlite"))
@@ -313,6 +357,48 @@ def test_file_that_is_no_database(tmp_path):
     with pytest.raises(ValueError, match=r"cannot use the journal .*table\.csv"):
         measure(backend="aer", journal=path)
     assert path.read_text() == "a,b\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE results SET bits = substr(bits, 1, 40)",
+        "DELETE FROM results",
+        "UPDATE batches SET circuit = x'0102'",
+        "UPDATE batches SET rows = substr(rows, 1, 130)",
+        "UPDATE batches SET picks = NULL",
+        "UPDATE jobs SET calibration = '{'",
+    ],
+)
+def test_damage_is_named(tmp_path, damage):
+    path = tmp_path / "journal"
+    path.write_bytes(Path(__file__).with_name("journal_format_1.sqlite").read_bytes())
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(damage)
+    with pytest.raises(InputError, match=r"the journal .* is damaged in batch 1"):
+        measure(backend="fake_manila", journal=path, reuse=True)
+
+
+def test_sql_keeps_clear_of_what_old_sqlite_lacks():
+    source = Path(journal.__file__).read_text().removeprefix(f'"""{journal.__doc__}')
+    newer = r"ON CONFLICT|NULLS|RETURNING|WITH |OVER|FILTER|STRICT|WITHOUT ROWID|TRUE|FALSE|iif"
+    assert "INSERT" in source
+    assert not re.findall(newer, source)
+
+
+def test_nothing_is_transpiled_under_the_journals_lock(ibm, tmp_path):
+    circuit = QuantumCircuit(1)
+    circuit.measure_all()
+    plain, transpiled = Request.of(circuit), []
+
+    def transpile(source):
+        with FileLock(tmp_path / "journal.lock", timeout=0):
+            transpiled.append(plain.transpile(source))
+        return transpiled[-1]
+
+    device = Device("ibm_manila", journal=tmp_path / "journal")
+    device.measure([replace(plain, transpile=transpile)], 10)
+    assert len(transpiled) == 1
 
 
 def test_journal_of_format_1_opens(tmp_path):

@@ -17,7 +17,7 @@ from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from benchmarks import timing
 from benchmarks.timing import compared, timed, warm_time
 from qkernel import Device, FidelityKernel, ZZMap
-from qkernel.devices import dispatch
+from qkernel.devices import dispatch, simulators
 
 SHOTS = 1024
 HEADER = timing.HEADER
@@ -74,18 +74,22 @@ def _preparing(fresh_rows) -> tuple[float, str, float]:
     """From the call until the last job is in the journal and its array is handed over."""
 
     def ours(X: np.ndarray) -> None:
-        left = len(X) * (len(X) + 1) // 2
-
         def hand_over(machine, pubs, *_) -> tuple[str, list]:
-            nonlocal left
-            ((_, values),) = pubs
-            if not (left := left - len(values)):
-                raise _Submitted
-            return "", [BitArray(np.zeros((len(values), 1, 1), np.uint8), 1)]
+            (pub,) = pubs
+            return "", [BitArray(np.zeros((len(pub.values()), 1, 1), np.uint8), 1)]
 
+        def send_and_stop(*arguments) -> None:
+            send(*arguments)
+            raise _Submitted
+
+        send = dispatch._send_missing
         device.set_params(journal=Path(folder, f"{rng.integers(2**62)}.sqlite"))
         kernel = FidelityKernel(ZZMap(), device=device, shots=1)
-        with patch.object(dispatch, "run_now", hand_over), suppress(_Submitted):
+        with (
+            patch.object(simulators, "run", hand_over),
+            patch.object(dispatch, "_send_missing", send_and_stop),
+            suppress(_Submitted),
+        ):
             kernel(X)
 
     def numpy_alone(X: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qkernel.cli import options
+from qkernel.cli.messages import with_flags
 from qkernel.cli.output import Output
 from qkernel.errors import InputError
 from qkernel.reporting.markdown import text_table
@@ -26,6 +27,7 @@ _DEVICE_FLAGS = (
     "twirling",
     "dynamical_decoupling",
     "max_qpu_seconds",
+    "max_executions",
     "journal",
     "reuse",
     "instance",
@@ -38,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--backend", metavar="NAME", help="such as ibm_fez, least_busy, fake_fez or aer")
     add("--dry-run", action="store_true", help="show the cost; needs no account, sends nothing")
     add("--max-qpu-seconds", type=float, metavar="S", help="default: 300; none on a simulator")
+    add("--max-executions", type=int, metavar="N", help="limit circuits × shots too")
     add("--reuse", action="store_true", default=None, help="take counts from finished runs too")
     add("--journal", type=Path, metavar="FILE", help="default for IBM: in your data folder")
     add("--instance", metavar="NAME", help="an IBM instance; a paid one is used only when named")
@@ -58,8 +61,11 @@ def device(
     """
     given = options.given(arguments, *_DEVICE_FLAGS)
     if arguments.backend is None:
-        allowed = {*without_backend, *(["instance"] if arguments.live_calibration else [])}
-        for flag in [*(["dry_run"] if arguments.dry_run else []), *given]:
+        allowed = set(without_backend)
+        if arguments.live_calibration:
+            allowed.add("instance")
+        flags = ["dry_run", *given] if arguments.dry_run else list(given)
+        for flag in flags:
             if flag not in allowed:
                 raise InputError(f"--{flag.replace('_', '-')} needs --backend NAME")
         yield None
@@ -77,33 +83,57 @@ def require_shots(arguments: Namespace) -> None:
 
 
 def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]) -> Output:
-    known = f" ({cost.known_circuits:,} more are in the journal)" if cost.known_circuits else ""
-    budget = "none" if cost.budget_seconds is None else f"{cost.budget_seconds:g} s"
-    rows = {
-        "Backend": f"{cost.backend} ({cost.calibration})",
-        "Circuits": f"{cost.circuits:,}{known}",
-        "Qubits": ", ".join(map(str, cost.layout)),
-        "Depth": f"{cost.depth:,}",
-        "Two-qubit gates": f"{cost.two_qubit_gates:,}",
-        "Executions": f"{cost.executions:,} ({cost.shots:,} shots each)",
-        "Jobs": str(cost.jobs),
-        "QPU seconds": f"about {math.ceil(cost.qpu_seconds):,} (budget: {budget})",
-    }
-    lines = [text_table(list((rows | predictions).items())), "", "Nothing was sent."]
+    table = text_table(list((_cost_rows(cost) | predictions).items()))
+    lines = [table, "", "Nothing was sent."]
     if not cost.within_budget:
-        lines.append(f"This run would be refused: {cost.refusal()}.")
+        lines.append(f"This run would be refused: {_refusal_with_flags(cost)}.")
     derived = {"executions": cost.executions, "within_budget": cost.within_budget}
     return Output("\n".join(lines), asdict(cost) | derived | data)
 
 
 def kernel_dry_run_output(dry_run: DryRun) -> Output:
-    prediction, data = {}, {"predicted_diagonal": dry_run.predicted_diagonal}
+    predictions = {}
+    data = {"predicted_diagonal": dry_run.predicted_diagonal}
     if dry_run.predicted_diagonal is not None:
         basis = "simulated" if dry_run.is_simulated else "the chance that no error occurs"
-        prediction["Predicted k(x,x)"] = f"{dry_run.predicted_diagonal:.3f} ({basis})"
-    if overhead := dry_run.sampling_overhead:
-        prediction["PEC sampling overhead"], data["sampling_overhead"] = f"{overhead:.3g}", overhead
-    return dry_run_output(dry_run.cost, prediction, data)
+        predictions["Predicted k(x,x)"] = f"{dry_run.predicted_diagonal:.3f} ({basis})"
+    if dry_run.sampling_overhead:
+        predictions["PEC sampling overhead"] = f"{dry_run.sampling_overhead:.3g}"
+        data["sampling_overhead"] = dry_run.sampling_overhead
+    return dry_run_output(dry_run.cost, predictions, data)
+
+
+def _cost_rows(cost: Cost) -> dict[str, str]:
+    circuits = f"{cost.circuits:,}"
+    if cost.known_circuits:
+        circuits += f" ({cost.known_circuits:,} more are in the journal)"
+    qubits = ", ".join(map(str, cost.layout))
+    unmeasured = [qubit for qubit in cost.used_qubits if qubit not in cost.layout]
+    if unmeasured:
+        qubits += f" (and {', '.join(map(str, unmeasured))}, not measured)"
+    budget = "none" if cost.budget_seconds is None else f"{cost.budget_seconds:g} s"
+    if cost.allowance_seconds is not None:
+        budget += f"; the instance has {cost.allowance_seconds:,.0f} s left"
+    seconds = "not known for this provider"
+    if cost.qpu_seconds is not None:
+        seconds = f"about {math.ceil(cost.qpu_seconds):,} (budget: {budget})"
+    return {
+        "Backend": f"{cost.backend} ({cost.calibration})",
+        "Circuits": circuits,
+        "Qubits": qubits,
+        "Depth": f"{cost.depth:,}",
+        "Two-qubit gates": f"{cost.two_qubit_gates:,}",
+        "Executions": f"{cost.executions:,} ({cost.shots:,} shots each)",
+        "Jobs": str(cost.jobs),
+        "QPU seconds": seconds,
+    }
+
+
+def _refusal_with_flags(cost: Cost) -> str:
+    flags = ArgumentParser()
+    add_arguments(flags)
+    flags.add_argument("--landmarks")
+    return with_flags(cost.refusal(), flags)
 
 
 def _qubits(text: str) -> list[int]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 # The arguments whose flag has another name.
 _FLAGS = {
+    "connect": "--live-calibration",
     "device": "--backend",
     "max_memory": "--memory",
     "n_clusters": "--clusters",

@@ -1,96 +1,113 @@
-"""Carry out an order: send what is missing, wait for it, and gather every entry's shots."""
+"""Carry out a plan: send what is missing, wait for it, and gather every entry's shots."""
 
 import logging
+import math
 import time
 import uuid
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit
+from filelock import FileLock
 from qiskit.primitives import BitArray
 
-from qkernel.devices.cost import Share
+from qkernel.devices import ibm, limits, providers, simulators
+from qkernel.devices.cost import Cost
 from qkernel.devices.errors import DeviceError
-from qkernel.devices.journal import Intent, Job, JobState, Journal
-from qkernel.devices.machine import Kind
-from qkernel.devices.plan import Match, Order, Plan, make_plan
+from qkernel.devices.journal import Job, JobState, Journal
+from qkernel.devices.matching import Entries
+from qkernel.devices.plan import Plan
+from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Measurement, age
-from qkernel.devices.samplers import Failure, IBMQueue, Pub, run_now
-from qkernel.engines.resources import (
-    require_free,
-)
+from qkernel.engines.resources import require_free
 from qkernel.errors import InputError
+from qkernel.feature_maps.circuits import active_qubits
+from qkernel.storage import content_hash
 
 _log = logging.getLogger(__name__)
 
-_JOBS_PER_MINUTE = 5
-_SHORTEST_POLL, _LONGEST_POLL = 0.1, 15.0
+# In seconds.
+_SHORTEST_POLL = 0.1
+_LONGEST_POLL = 15.0
+_LONGEST_OUTAGE = 15 * 60
 
 
-def carry_out(
-    order: Order, journal: Journal, lock: AbstractContextManager, seed: int
-) -> list[Measurement]:
-    """`lock` keeps other processes from planning or sending, but not from waiting."""
-    queue = IBMQueue(order.machine.backend) if order.machine.kind == Kind.IBM else None
-    ours: set[str] = set()
+def carry_out(plan: Plan, seed: int) -> list[Measurement]:
+    """Take one step at a time, and read the journal anew after each, as others write to it too."""
+    plan.transpile()  # before the lock, which other runs wait for
+    lock = _sending_lock(plan)
+    sent_here: set[str] = set()
     while True:
         with lock:
-            plan = make_plan(order, journal)
-            if unsettled := _jobs(plan, "intended", queue):  # their sender was cut off
-                _settle(unsettled, journal, queue)
+            _record_usage(plan)
+            plan = plan.renewed()
+            if _settle_unconfirmed(plan):
                 continue
-            pending = _jobs(plan, "sent", queue)
-            if plan.n_missing:
-                _check_affordable(plan)
+            queued = _jobs_in_state(plan, "sent")
+            if any(plan.n_missing):
+                sent_here.update(_send_missing(plan, seed))
+                continue
             _claim(plan)
-            if plan.n_missing:
-                ours.update(_send(plan, shares, queue, seed) for shares in plan.jobs)
-                continue
-        if queue is None or not pending:
-            return [_gather(match, plan) for match in plan.matches]
-        for job, failure in _wait(pending, journal, queue).items():
+        if not queued:
+            return [_gather(entries, plan) for entries in plan.entries]
+        for job, reason in _wait(queued, plan).items():
             # Sending it straight back might fail, and be charged for, again and again.
-            if job.tag in ours:
+            if job.tag in sent_here:
                 raise DeviceError(
-                    f"job {job.id} on {order.machine.name} {failure.reason}; "
+                    f"job {job.id} on {plan.machine.name} {reason}; "
                     "repeat the run to measure only what is missing"
                 )
-            _log.warning("the earlier job %s %s; measuring its entries", job.id, failure.reason)
+            _log.warning("the earlier job %s %s; measuring its entries", job.id, reason)
 
 
-def _jobs(plan: Plan, state: JobState, queue: IBMQueue | None) -> list[Job]:
+def _sending_lock(plan: Plan) -> FileLock:
+    """It keeps other processes from planning or sending, but not from waiting for IBM."""
+    if plan.machine.kind == "ibm":
+        return FileLock(f"{plan.journal.path}.lock")
+    # Other backends' jobs run to their end under the lock, so each backend has its own.
+    return FileLock(f"{plan.journal.path}.{content_hash(plan.machine.identity)[:8]}.lock")
+
+
+def _jobs_in_state(plan: Plan, state: JobState) -> list[Job]:
     jobs = list(dict.fromkeys(batch.job for batch in plan.batches if batch.job.state == state))
     for job in jobs:
-        if queue and job.instance != queue.instance:  # it would look lost, and be sent again
+        # From another instance it would look lost, and be sent again.
+        if plan.machine.kind == "ibm" and job.instance != ibm.instance_of(plan.machine.backend):
             raise InputError(
                 "a job of this run was sent through another IBM instance; "
-                f"resume it with --instance {job.instance}"
+                f"resume it with `instance='{job.instance}'`"
             )
     return jobs
 
 
-def _settle(jobs: list[Job], journal: Journal, queue: IBMQueue | None) -> None:
+def _settle_unconfirmed(plan: Plan) -> bool:
+    """Find out what became of jobs whose sender was cut off. Returns whether there were any."""
+    jobs = _jobs_in_state(plan, "intended")
     for job in jobs:
-        if job_id := queue and queue.find(job.tag):
-            journal.record_sent(job.tag, job_id)
+        job_id = ibm.find(plan.machine.backend, job.tag) if plan.machine.kind == "ibm" else None
+        if job_id:
+            plan.journal.record_sent(job.tag, job_id)
         else:
-            journal.forget(job.tag)
+            plan.journal.forget(job.tag)
+    return bool(jobs)
 
 
-def _check_affordable(plan: Plan) -> None:
-    cost = plan.cost()
-    cost.require_within_budget()
-    needed = 4 * cost.executions * (len(cost.layout) // 8 + 1)
-    purpose = f"keeping {cost.executions:,} shots"
-    require_free(needed, purpose, "use fewer rows or shots")
-    if cost.reusable_circuits:
-        _log.info("%d circuits were measured before; --reuse takes them", cost.reusable_circuits)
+def _record_usage(plan: Plan) -> None:
+    """Put what IBM has charged in place of the estimates. It says so a while after a job ends."""
+    for job_id, backend in list(plan.run.unbilled.items()):
+        seconds = ibm.usage_seconds(backend, job_id)
+        if seconds is not None:
+            plan.journal.record_usage(job_id, seconds)
+            plan.run.unbilled.pop(job_id, None)
 
 
 def _claim(plan: Plan) -> None:
-    if not (taken := [batch for batch in plan.batches if batch.standing != "used"]):
+    """Make earlier runs' batches part of this run, and say so."""
+    taken = [batch for batch in plan.batches if batch.standing != "used"]
+    if not taken:
         return
-    plan.journal.use([batch.id for batch in taken], [batch.id for batch in plan.resumed])
+    plan.journal.use(taken, plan.resumed)
     is_resumed = all(batch.standing == "unfinished" for batch in taken)
     _log.warning(
         "%s %d job(s) of an earlier run, sent up to %s ago",
@@ -100,90 +117,154 @@ def _claim(plan: Plan) -> None:
     )
 
 
-def _send(plan: Plan, shares: list[Share], queue: IBMQueue | None, seed: int) -> str:
-    order, journal = plan.order, plan.journal
-    intents = [_intent(plan, share) for share in shares]
-    pubs = [_pub(plan.circuits[s.load], intent) for s, intent in zip(shares, intents, strict=True)]
-    job = Job(f"qkernel-{uuid.uuid4().hex}", None, "intended", queue.instance if queue else None)
-    calibration = order.machine.snapshot(sorted({q for s in shares for q in plan.qubits[s.load]}))
-    if order.options.twirling:  # which makes a qubit's two ways of misreading equally likely
-        means = {qubit: [sum(pair) / 2] * 2 for qubit, pair in calibration["misread"].items()}
-        calibration = calibration | {"misread": means}
-    if queue:
-        _keep_to_rate(journal)
-    journal.intend(job, intents, order.shots, calibration, is_queued=queue is not None)
+def _send_missing(plan: Plan, seed: int) -> list[str]:
+    """Send the jobs if the run can afford all of them. Returns their tags."""
+    cost = plan.cost()
+    cost.require_within_budget()
+    bytes_per_shot = len(cost.layout) // 8 + 1
+    purpose = f"keeping {cost.executions:,} shots"
+    require_free(4 * cost.executions * bytes_per_shot, purpose, "use fewer rows or shots")
+    if cost.reusable_circuits:
+        _log.info(
+            "%d circuits were measured before; `reuse=True` takes them", cost.reusable_circuits
+        )
+    _claim(plan)
+    tags = []
+    for pubs in plan.jobs():
+        tag = f"qkernel-{uuid.uuid4().hex}"
+        if plan.machine.kind == "ibm":
+            _submit(plan, pubs, tag, _time_limit(pubs, cost))
+        else:
+            _run_now(plan, pubs, tag, seed)
+        tags.append(tag)
+    return tags
 
-    count, options = sum(len(values) for _, values in pubs), order.options.for_sampler()
-    if queue is None:
-        _log.info("running %d circuit(s) on %s", count, order.machine.name)
-        job_id, results = run_now(order.machine, pubs, order.shots, options, seed)
-        journal.record_results(job.tag, job_id, results)
+
+def _time_limit(pubs: Sequence[Pub], cost: Cost) -> int | None:
+    """The QPU seconds after which IBM stops the job: its share of what is left of the budget.
+
+    A job that is stopped is paid for and lost, so the limit is no tighter than the budget needs.
+    """
+    if cost.budget_seconds is None or not cost.qpu_seconds:
+        return None
+    estimate = sum(pub.seconds for pub in pubs)
+    share = (cost.budget_seconds - cost.spent_seconds) * (estimate / cost.qpu_seconds)
+    whole_seconds = max(math.floor(share), math.ceil(estimate))
+    return min(whole_seconds, limits.MOST_SECONDS)
+
+
+def _submit(plan: Plan, pubs: Sequence[Pub], tag: str, time_limit: int | None) -> None:
+    """IBM cannot tell a repeated submit from a new one, so the tag is recorded first."""
+    backend = plan.machine.backend
+    _keep_to_rate(plan.journal)
+    calibration = _calibration(plan, pubs)
+    instance = ibm.instance_of(backend)
+    plan.journal.add_job(tag, pubs, plan.shots, calibration, is_queued=True, instance=instance)
+    options = plan.settings.sampler_options() | {"max_execution_time": time_limit}
+    job_id = ibm.submit(backend, pubs, plan.shots, options, tag)
+    plan.journal.record_sent(tag, job_id)
+    _log.info("sent %d circuit(s) to %s as job %s", _n_entries(pubs), backend.name, job_id)
+    with suppress(DeviceError):
+        ibm.find(backend, tag, job_id)  # cancels any twin
+
+
+def _run_now(plan: Plan, pubs: Sequence[Pub], tag: str, seed: int) -> None:
+    """On a backend whose jobs cannot be found again. What arrives is recorded at once."""
+    machine = plan.machine
+    _log.info("running %d circuit(s) on %s", _n_entries(pubs), machine.name)
+    faults: list[str] = []
+    if machine.kind == "simulator":
+        options = plan.settings.sampler_options()
+        job_id, results = simulators.run(machine, pubs, plan.shots, options, seed)
     else:
-        job_id = queue.submit(pubs, order.shots, options, job.tag)
-        journal.record_sent(job.tag, job_id)
-        _log.info("sent %d circuit(s) to %s as job %s", count, order.machine.name, job_id)
-        with suppress(DeviceError):
-            queue.find(job.tag, job_id)  # cancels any twin
-    return job.tag
+        job_id, result = providers.run(machine.backend, pubs, plan.shots)
+        pubs, results, faults = providers.read(result, pubs, plan.shots, seed)
+    if pubs:
+        plan.journal.add_job(tag, pubs, plan.shots, _calibration(plan, pubs), is_queued=False)
+        plan.journal.record_results(tag, job_id, results)
+    if faults:
+        raise providers.failure(machine.backend, f"for {len(faults)} circuit(s), {faults[0]}")
 
 
-def _intent(plan: Plan, share: Share) -> Intent:
-    match = plan.matches[share.load]
-    rows, picks = match.request.rows, match.missing[share.entries]
-    if picks.size < len(rows):  # store no more rows than are used
-        rows, picks = rows[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
-    key, compact = plan.order.journal_key(match.request), np.min_scalar_type(len(rows))
-    return Intent(key, plan.packed_circuits[share.load], rows, picks.astype(compact), share.seconds)
+def _n_entries(pubs: Sequence[Pub]) -> int:
+    return sum(len(pub.picks) for pub in pubs)
 
 
-def _pub(circuit: QuantumCircuit, intent: Intent) -> Pub:
-    values = intent.rows.take(intent.picks, axis=0).reshape(len(intent.picks), -1)
-    # Transpiling can remove a parameter that has no effect.
-    columns = [parameter.index for parameter in circuit.parameters]
-    return circuit, values if len(columns) == values.shape[1] else values[:, columns]
+def _calibration(plan: Plan, pubs: Sequence[Pub]) -> dict[str, Any]:
+    snapshot = plan.machine.snapshot(active_qubits(*(pub.circuit for pub in pubs)))
+    if not plan.settings.twirling:
+        return snapshot
+    # Twirling makes a qubit's two ways of misreading equally likely.
+    means = {qubit: [sum(pair) / 2] * 2 for qubit, pair in snapshot["misread"].items()}
+    return snapshot | {"misread": means}
 
 
 def _keep_to_rate(journal: Journal) -> None:
     recent = journal.submission_times(since=time.time() - 60)
-    if len(recent) >= _JOBS_PER_MINUTE:
-        pause = min(61, recent[-_JOBS_PER_MINUTE] + 61 - time.time())
-        _log.info("waiting %.0f s, as IBM takes %d jobs a minute", pause, _JOBS_PER_MINUTE)
+    if len(recent) >= limits.JOBS_PER_MINUTE:
+        pause = min(61, recent[-limits.JOBS_PER_MINUTE] + 61 - time.time())
+        _log.info("waiting %.0f s, as IBM takes %d jobs a minute", pause, limits.JOBS_PER_MINUTE)
         time.sleep(pause)
 
 
-def _wait(jobs: list[Job], journal: Journal, queue: IBMQueue) -> dict[Job, Failure]:
-    """Record each job as it ends, and return the failures once all have."""
+def _wait(jobs: list[Job], plan: Plan) -> dict[Job, str]:
+    """Record each job as it ends. Once all have, return the reasons of those that failed."""
     _log.info("waiting for %d job(s); after Ctrl-C, the same command resumes", len(jobs))
-    failures, pause, waiting = {}, _SHORTEST_POLL, {job.id: job for job in jobs if job.id}
+    waiting = list(jobs)
+    failures = {}
+    pause = _SHORTEST_POLL
+    outage = 0.0
     while True:
-        for job_id, job in list(waiting.items()):
-            if (outcome := queue.poll(job_id)) is None:
+        trouble = None
+        for job in list(waiting):
+            try:
+                outcome = ibm.outcome(plan.machine.backend, job.id)
+            except DeviceError as error:
+                if not error.is_temporary:
+                    raise
+                trouble = error
                 continue
-            if isinstance(outcome, Failure):
-                journal.record_failure(job.tag)
+            if outcome is None:
+                continue
+            if isinstance(outcome, str):
+                plan.journal.record_failure(job.tag)
                 failures[job] = outcome
             else:
-                journal.record_results(job.tag, job_id, outcome)
-                _log.info("job %s is done", job_id)
-            del waiting[job_id]
+                plan.journal.record_results(job.tag, job.id, outcome)
+                _log.info("job %s is done", job.id)
+            plan.run.unbilled[job.id] = plan.machine.backend
+            waiting.remove(job)
         if not waiting:
+            _record_usage(plan)
             return failures
+        if trouble is None:
+            outage = 0.0
+            pause = min(1.3 * pause, _LONGEST_POLL)
+        elif outage < _LONGEST_OUTAGE:
+            if not outage:
+                _log.info("IBM is not answering as it should; still waiting")
+            pause = max(_LONGEST_POLL, outage / 4)
+            outage += pause
+        else:
+            raise trouble
         time.sleep(pause)
-        pause = min(1.3 * pause, _LONGEST_POLL)
 
 
-def _gather(match: Match, plan: Plan) -> Measurement:
-    results = [plan.journal.results(batch) for batch, _ in match.found]
-    like = results[0][0]
-    shots = np.empty((match.n_distinct, *like.array.shape[1:]), np.uint8)
-    origin_of = np.empty(match.n_distinct, int)
-    for number, ((bits, _), (_, found)) in enumerate(zip(results, match.found, strict=True)):
-        shots[found.places], origin_of[found.places] = bits.array[found.positions], number
+def _gather(entries: Entries, plan: Plan) -> Measurement:
+    results = [plan.journal.results(batch) for batch, _, _ in entries.found]
+    first_bits, _ = results[0]
+    n_distinct = len(entries.codes)
+    shots = np.empty((n_distinct, *first_bits.array.shape[1:]), np.uint8)
+    origin_of = np.empty(n_distinct, int)
+    for number, (_, places, positions) in enumerate(entries.found):
+        bits, _ = results[number]
+        shots[places] = bits.array[positions]
+        origin_of[places] = number
     return Measurement(
-        BitArray(shots[match.place_of], like.num_bits),
-        [origin for _, origin in results],
-        origin_of[match.place_of],
-        plan.order.machine.name,
-        plan.order.machine.is_hardware,
-        plan.order.machine.is_simulated,
+        bits=BitArray(shots[entries.place_of], first_bits.num_bits),
+        origins=[origin for _, origin in results],
+        origin_of=origin_of[entries.place_of],
+        backend=plan.machine.name,
+        is_hardware=plan.machine.is_hardware,
+        is_simulated=plan.machine.is_simulated,
     )

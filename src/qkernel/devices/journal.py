@@ -1,17 +1,18 @@
 """The journal: an SQLite record of every job, written before it is sent.
 
-A job holds batches. A batch is some entries of one circuit, stored as arrays, so that 100,000
-entries are one row. The run that paid for a batch holds it, until another resumes all of it.
+A job holds batches. A batch is the record of one pub, stored as arrays, so that 100,000 entries
+are one row. The run that paid for a batch holds it, until another resumes all of it.
+
+The SQL keeps to what SQLite 3.7.17 knows, as clusters have old versions: no upserts, and no
+`NULLS LAST`.
 """
 
 import io
 import json
-import os
-import socket
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,10 +21,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-import psutil
 from qiskit import QuantumCircuit, qpy
 from qiskit.primitives import BitArray
 
+from qkernel.devices.process import is_alive
+from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Origin
 from qkernel.errors import InputError
 
@@ -41,13 +43,20 @@ _TABLES = [
     "uses (run TEXT, batch INTEGER, PRIMARY KEY (run, batch))",
 ]
 
+# A run's own jobs count even if they failed, since IBM may charge for those.
+_SPENT_BY_RUN = """FROM batches JOIN jobs ON job = tag
+    WHERE payer = :run OR (holder = :run AND state != 'failed')"""
+
 JobState = Literal["intended", "sent", "done", "failed"]
+Standing = Literal["used", "unfinished", "finished"]
 
 
 @dataclass(frozen=True)
 class Job:
     tag: str
-    id: str | None
+    """Ours, by which IBM finds a job whose id never reached us."""
+    id: str
+    """The backend's; empty while the job is only intended."""
     state: JobState
     instance: str | None
 
@@ -59,35 +68,9 @@ class Batch:
     seconds: float
     rows: np.ndarray
     picks: np.ndarray
-    standing: Literal["used", "unfinished", "finished"]
+    standing: Standing
     """Whether this run has used it already and, if not, the state of the run that holds it."""
     submitted_at: datetime
-
-
-@dataclass(frozen=True)
-class Intent:
-    """A batch that is about to be sent."""
-
-    key: str
-    circuit: bytes
-    """From `pack_circuit`."""
-    rows: np.ndarray
-    picks: np.ndarray
-    seconds: float
-
-
-def this_process() -> str:
-    return f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"
-
-
-def is_alive(owner: str) -> bool:
-    host, pid, started = owner.rsplit(maxsplit=2)
-    try:
-        process = psutil.Process(int(pid))
-        is_same = host == socket.gethostname() and abs(process.create_time() - int(started)) < 5
-        return is_same and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 @dataclass(frozen=True)
@@ -95,28 +78,31 @@ class Journal:
     """One run's view of the file. Each method that writes is one transaction."""
 
     db: sqlite3.Connection
+    path: Path
     run: str
     owner: str
 
     @classmethod
     @contextmanager
-    def opened(cls, path: Path | Literal[":memory:"], run: str, owner: str) -> Iterator[Self]:
-        if isinstance(path, Path):
+    def opened(cls, path: Path, run: str, owner: str, *, create: bool = False) -> Iterator[Self]:
+        """Without `create`, a file that does not exist reads as an empty journal."""
+        if create:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        place = path if create or path.exists() else ":memory:"
         try:
-            with closing(sqlite3.connect(path, timeout=120)) as db:
+            with closing(sqlite3.connect(place, timeout=120)) as db:
                 _check_or_create(db, path)
-                yield cls(db, run, owner)
+                yield cls(db, path, run, owner)
         except sqlite3.Error as error:
             raise InputError(f"cannot use the journal {path}: {error}") from error
 
     def begin_call(self, key: str, least_busy: str | None) -> None:
         with self.db:
+            self.db.execute("INSERT OR IGNORE INTO runs (id) VALUES (?)", (self.run,))
             self.db.execute(
-                "INSERT INTO runs VALUES (?, ?, 'open', ?) ON CONFLICT DO UPDATE "
-                "SET state = 'open', owner = excluded.owner, "
-                "least_busy = coalesce(least_busy, excluded.least_busy)",
-                (self.run, self.owner, least_busy),
+                "UPDATE runs SET state = 'open', owner = ?, least_busy = coalesce(least_busy, ?) "
+                "WHERE id = ?",
+                (self.owner, least_busy, self.run),
             )
             self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (self.run, key))
 
@@ -124,12 +110,15 @@ class Journal:
         with self.db:
             self.db.execute("DELETE FROM calls WHERE run = ? AND key = ?", (self.run, key))
 
-    def end_run(self, *, finished: bool) -> None:
+    def finish_run(self) -> None:
         with self.db:
             self.db.execute(
-                "UPDATE runs SET state = ? WHERE id = ? AND state = 'open'",
-                ("finished" if finished else "interrupted", self.run),
+                "UPDATE runs SET state = 'finished' WHERE id = ? AND state = 'open'", (self.run,)
             )
+
+    def interrupt_run(self) -> None:
+        with self.db:
+            self.db.execute("UPDATE runs SET state = 'interrupted' WHERE id = ?", (self.run,))
 
     def _unfinished_runs(self) -> set[str]:
         """A living process between two calls has missed nothing, so there is nothing to resume."""
@@ -152,47 +141,61 @@ class Journal:
             "ORDER BY runs.id = :run DESC, runs.rowid DESC",
             {"run": self.run},
         ).fetchall()
-        unfinished, keys_on = self._unfinished_runs(), cache(keys_on)
+        unfinished = self._unfinished_runs()
+        keys_on = cache(keys_on)
         for run, name, key in choices:
-            if run == self.run or ((reuse or run in unfinished) and key in keys_on(name)):
+            if run == self.run:
+                return name
+            if (reuse or run in unfinished) and key in keys_on(name):
                 return name
         return None
 
     def batches(self, key: str, shots: int) -> list[Batch]:
         """Those that have not failed: this run's in the order of use, then others, newest first."""
-        found = self.db.execute(
-            "SELECT batches.id, tag, jobs.id, state, instance, seconds, rows, picks, holder, "
-            "uses.rowid, submitted_at FROM batches JOIN jobs ON job = tag "
+        records = self.db.execute(
+            "SELECT batches.id, tag, coalesce(jobs.id, ''), state, instance, seconds, rows, picks, "
+            "holder, uses.rowid, submitted_at FROM batches JOIN jobs ON job = tag "
             "LEFT JOIN uses ON batch = batches.id AND run = ? "
             "WHERE key = ? AND shots = ? AND state != 'failed' "
-            "ORDER BY uses.rowid NULLS LAST, batches.id DESC",
+            "ORDER BY uses.rowid IS NULL, uses.rowid, batches.id DESC",
             (self.run, key, shots),
         ).fetchall()
         unfinished = self._unfinished_runs()
-        return [
-            Batch(
-                number,
-                Job(*job),
-                seconds,
-                _array(rows),
-                _array(picks),
-                "used" if used else "unfinished" if holder in unfinished else "finished",
-                datetime.fromtimestamp(submitted_at, UTC),
-            )
-            for number, *job, seconds, rows, picks, holder, used, submitted_at in found
-        ]
+        batches = []
+        for number, *job, seconds, rows, picks, holder, used, submitted_at in records:
+            standing: Standing = "finished"
+            if used:
+                standing = "used"
+            elif holder in unfinished:
+                standing = "unfinished"
+            with self._decoding(number):
+                rows = _array(rows)
+                picks = _array(picks)
+                if picks.max() >= len(rows):
+                    raise ValueError("an entry picks a row that is not there")
+                moment = datetime.fromtimestamp(submitted_at, UTC)
+            batches.append(Batch(number, Job(*job), seconds, rows, picks, standing, moment))
+        return batches
 
     def circuit(self, batch: int) -> QuantumCircuit:
         (blob,) = self.db.execute("SELECT circuit FROM batches WHERE id = ?", (batch,)).fetchone()
-        return qpy.load(io.BytesIO(zlib.decompress(blob)))[0]
+        with self._decoding(batch):
+            (circuit,) = qpy.load(io.BytesIO(zlib.decompress(blob)))
+        return circuit
 
     def spent_seconds(self) -> float:
-        """This run's own jobs count even if they failed, since IBM may charge for those."""
-        return self.db.execute(
-            "SELECT total(seconds) FROM batches JOIN jobs ON job = tag "
-            "WHERE payer = :run OR (holder = :run AND state != 'failed')",
-            {"run": self.run},
-        ).fetchone()[0]
+        query = f"SELECT total(seconds) {_SPENT_BY_RUN}"
+        (seconds,) = self.db.execute(query, {"run": self.run}).fetchone()
+        return seconds
+
+    def spent_entries(self) -> list[tuple[int, int]]:
+        """The number of entries and the shots of each batch that counts towards the budget."""
+        query = f"SELECT batches.id, picks, shots {_SPENT_BY_RUN}"
+        spent = []
+        for number, picks, shots in self.db.execute(query, {"run": self.run}).fetchall():
+            with self._decoding(number):
+                spent.append((len(_array(picks)), shots))
+        return spent
 
     def submission_times(self, since: float) -> list[float]:
         times = self.db.execute(
@@ -200,35 +203,37 @@ class Journal:
         )
         return sorted(moment for (moment,) in times)
 
-    def use(self, batches: Iterable[int], resumed: Iterable[int]) -> None:
+    def use(self, batches: Sequence[Batch], resumed: Sequence[Batch]) -> None:
+        """Keep to these batches from now on, and take over the `resumed` ones."""
         with self.db:
-            for statement, numbers in [
-                ("INSERT OR IGNORE INTO uses VALUES (?, ?)", batches),
-                ("UPDATE batches SET holder = ? WHERE id = ?", resumed),
-            ]:
-                self.db.executemany(statement, [(self.run, number) for number in numbers])
+            for batch in batches:
+                self.db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (self.run, batch.id))
+            for batch in resumed:
+                self.db.execute("UPDATE batches SET holder = ? WHERE id = ?", (self.run, batch.id))
 
-    def intend(
+    def add_job(
         self,
-        job: Job,
-        intents: Sequence[Intent],
+        tag: str,
+        pubs: Sequence[Pub],
         shots: int,
         calibration: dict[str, Any],
         *,
         is_queued: bool,
+        instance: str | None = None,
     ) -> None:
+        """Record a job as intended, with a batch for each pub."""
         with self.db:
             self.db.execute(
                 "INSERT INTO jobs VALUES (?, NULL, 'intended', ?, ?, ?, ?)",
-                (job.tag, is_queued, job.instance, time.time(), json.dumps(calibration)),
+                (tag, is_queued, instance, time.time(), json.dumps(calibration)),
             )
-            for intent in intents:
-                blobs = intent.circuit, _blob(intent.rows), _blob(intent.picks)
-                number = self.db.execute(
+            for pub in pubs:
+                rows, picks = _pack_entries(pub.rows, pub.picks)
+                cursor = self.db.execute(
                     "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    (intent.key, job.tag, self.run, self.run, shots, intent.seconds, *blobs),
-                ).lastrowid
-                self.db.execute("INSERT INTO uses VALUES (?, ?)", (self.run, number))
+                    (pub.key, tag, self.run, self.run, shots, pub.seconds, pub.qpy, rows, picks),
+                )
+                self.db.execute("INSERT INTO uses VALUES (?, ?)", (self.run, cursor.lastrowid))
 
     def forget(self, tag: str) -> None:
         """Drop a job that never reached the backend."""
@@ -247,6 +252,19 @@ class Journal:
         with self.db:
             self.db.execute("UPDATE jobs SET state = 'failed' WHERE tag = ?", (tag,))
 
+    def record_usage(self, job_id: str, seconds: float) -> None:
+        """Scale the estimates of a job's batches, so that they add up to what it was charged."""
+        of_job = "job IN (SELECT tag FROM jobs WHERE id = :job)"
+        with self.db:
+            (estimate,) = self.db.execute(
+                f"SELECT total(seconds) FROM batches WHERE {of_job}", {"job": job_id}
+            ).fetchone()
+            if estimate:
+                self.db.execute(
+                    f"UPDATE batches SET seconds = seconds * :factor WHERE {of_job}",
+                    {"job": job_id, "factor": seconds / estimate},
+                )
+
     def record_results(self, tag: str, job_id: str, results: Sequence[BitArray]) -> None:
         batches = self.db.execute("SELECT id FROM batches WHERE job = ? ORDER BY id", (tag,))
         records = [
@@ -258,17 +276,38 @@ class Journal:
             self.db.execute("UPDATE jobs SET id = ?, state = 'done' WHERE tag = ?", (job_id, tag))
 
     def results(self, batch: Batch) -> tuple[BitArray, Origin]:
-        n_bits, bits, job_id, calibration, payer = self.db.execute(
-            "SELECT n_bits, bits, jobs.id, calibration, payer FROM results "
+        record = self.db.execute(
+            "SELECT n_bits, bits, calibration, payer FROM results "
             "JOIN batches ON batch = batches.id JOIN jobs ON job = tag WHERE batch = ?",
             (batch.id,),
         ).fetchone()
-        circuit, is_earlier = self.circuit(batch.id), payer != self.run
-        origin = Origin(job_id, circuit, json.loads(calibration), batch.submitted_at, is_earlier)
-        return BitArray(_array(zlib.decompress(bits)), n_bits), origin
+        with self._decoding(batch.id):
+            n_bits, blob, calibration, payer = record
+            bits = BitArray(_array(zlib.decompress(blob)), n_bits)
+            calibration = json.loads(calibration)
+        origin = Origin(
+            job_id=batch.job.id,
+            circuit=self.circuit(batch.id),
+            calibration=calibration,
+            submitted_at=batch.submitted_at,
+            is_earlier=payer != self.run,
+        )
+        return bits, origin
+
+    @contextmanager
+    def _decoding(self, batch: int) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # zlib, NumPy, JSON and QPY each fail in several ways
+            raise InputError(
+                f"the journal {self.path} is damaged in batch {batch} ({error}); restore a copy of "
+                "it, or name another `journal` to measure anew"
+            ) from error
 
 
-def _check_or_create(db: sqlite3.Connection, path: Path | str) -> None:
+def _check_or_create(db: sqlite3.Connection, path: Path) -> None:
     def is_empty() -> bool:
         return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
@@ -281,9 +320,11 @@ def _check_or_create(db: sqlite3.Connection, path: Path | str) -> None:
                 db.execute("CREATE INDEX by_key ON batches (key)")
                 db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+    (application_id,) = db.execute("PRAGMA application_id").fetchone()
+    if application_id != _APPLICATION_ID:
         raise InputError(f"{path} is a database, but no qkernel journal; choose another path")
-    if (version := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version != FORMAT_VERSION:
         raise InputError(
             f"the journal {path} has format {version}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it"
@@ -291,12 +332,21 @@ def _check_or_create(db: sqlite3.Connection, path: Path | str) -> None:
 
 
 def pack_circuit(circuit: QuantumCircuit) -> bytes:
-    qpy.dump(circuit, buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    qpy.dump(circuit, buffer)
     return zlib.compress(buffer.getvalue(), 1)
 
 
+def _pack_entries(rows: np.ndarray, picks: np.ndarray) -> tuple[bytes, bytes]:
+    if picks.size < len(rows):  # store no more rows than are used
+        rows = rows[picks.ravel()]
+        picks = np.arange(picks.size).reshape(picks.shape)
+    return _blob(rows), _blob(picks.astype(np.min_scalar_type(len(rows))))
+
+
 def _blob(array: np.ndarray) -> bytes:
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
     return buffer.getvalue()
 
 

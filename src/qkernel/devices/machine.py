@@ -2,28 +2,23 @@
 
 import time
 from dataclasses import dataclass, field
-from enum import StrEnum
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
-from qkernel.devices.account import LEAST_BUSY, ask
+from qkernel.devices.account import LEAST_BUSY, ask_patiently
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions
 from qkernel.noise.backends import Calibration, fake_backend, is_ibm_backend, working_target
 from qkernel.noise.resolve import resolve_noise
 from qkernel.noise.source import NoiseSource
 
-
-class Kind(StrEnum):
-    IBM = "ibm"
-    SIMULATOR = "simulator"
-    """Aer, or a backend that only stands for Aer with its calibration."""
-    OTHER = "other"
+Kind = Literal["ibm", "simulator", "other"]
+"""A simulator is Aer, or a backend that only stands for Aer with its calibration."""
 
 
 class IBMName(str):
@@ -33,23 +28,23 @@ class IBMName(str):
 def kind_of(backend: BackendV2 | str) -> Kind:
     if isinstance(backend, str):
         if isinstance(backend, IBMName) or backend == LEAST_BUSY or backend.startswith("ibm_"):
-            return Kind.IBM
+            return "ibm"
         if backend == "aer" or backend.startswith("fake_"):
-            return Kind.SIMULATOR
+            return "simulator"
     if not isinstance(backend, BackendV2):
         raise InputError(
             "backend must be a Qiskit backend or a name: an IBM device such as 'ibm_fez', "
             f"'least_busy', a fake backend such as 'fake_fez', or 'aer'; got {backend!r}"
         )
     if is_ibm_backend(backend):
-        return Kind.IBM
+        return "ibm"
 
     from qiskit.providers.fake_provider import GenericBackendV2
     from qiskit_aer import AerSimulator
     from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
     simulating = (AerSimulator.run, FakeBackendV2.run, GenericBackendV2.run)
-    return Kind.SIMULATOR if type(backend).run in simulating else Kind.OTHER
+    return "simulator" if type(backend).run in simulating else "other"
 
 
 @dataclass(frozen=True)
@@ -64,8 +59,10 @@ class Machine:
 
     @classmethod
     def of(cls, backend: BackendV2) -> "Machine":
-        if (kind := kind_of(backend)) == Kind.IBM:
-            ask(backend.service, "reading the calibration", lambda: backend.properties(True))
+        kind = kind_of(backend)
+        if kind == "ibm":
+            refresh = partial(backend.properties, refresh=True)
+            ask_patiently(backend.service, "reading the calibration", refresh)
         return cls(backend, kind, Calibration.of(backend))
 
     @property
@@ -86,31 +83,35 @@ class Machine:
         return np.array([self.calibration.misread.get(qubit, pair) for qubit, pair in modelled])
 
     def snapshot(self, qubits: list[int]) -> dict[str, Any]:
-        if (key := tuple(qubits)) not in self._snapshots:
+        """These qubits' figures as plain data, to be stored with a job."""
+        key = tuple(qubits)
+        if key not in self._snapshots:
             misread = dict(zip(map(str, qubits), self.misread(qubits).tolist(), strict=True))
             self._snapshots[key] = self.calibration.snapshot(qubits) | {"misread": misread}
         return self._snapshots[key]
 
     @cached_property
     def source(self) -> NoiseSource:
-        return resolve_noise(self.calibration if self.kind == Kind.IBM else self.backend)
+        return resolve_noise(self.calibration if self.kind == "ibm" else self.backend)
 
     @property
     def identity(self) -> str:
         """What makes counts interchangeable. Aer's and generic backends' names do not tell."""
-        is_named = self.kind != Kind.SIMULATOR or self.calibration.date
-        kind = Kind.IBM if self.stands_for else self.kind
-        return f"{kind} {self.name if is_named else self.source.key}"
+        if self.stands_for:
+            return ibm_identity(self.stands_for)
+        if self.kind == "simulator" and self.calibration.date is None:
+            return f"simulator {self.source.key}"
+        return f"{self.kind} {self.name}"
 
     @property
     def is_simulated(self) -> bool:
-        if self.kind == Kind.IBM:
+        if self.kind == "ibm":
             return bool(self.backend.is_mock or self._configured("simulator"))
-        return self.kind == Kind.SIMULATOR
+        return self.kind == "simulator"
 
     @property
     def is_hardware(self) -> bool:
-        return self.kind == Kind.IBM and not self.is_simulated
+        return self.kind == "ibm" and not self.is_simulated
 
     @cached_property
     def repetition_delay(self) -> float:
@@ -118,12 +119,15 @@ class Machine:
 
     def _configured(self, name: str) -> Any:
         configuration = getattr(self.backend, "configuration", None)
-        return configuration and getattr(configuration(), name, None)
+        if configuration is None:
+            return None
+        return getattr(configuration(), name, None)
 
     def describe_calibration(self) -> str:
-        if (date := self.calibration.date) is None:
+        date = self.calibration.date
+        if date is None:
             return "the backend's own figures"
-        if self.kind == Kind.IBM:
+        if self.kind == "ibm":
             return f"live calibration of {date:%Y-%m-%d %H:%M %Z}"
         return f"packaged snapshot {self.backend.name} of {date:%Y-%m-%d}"
 
@@ -133,11 +137,16 @@ class Machine:
             if not self.working_target.instruction_supported(name, qubits):
                 return f"there is no working {name} on qubits {list(qubits)}"
         try:
-            if self.kind == Kind.IBM:
+            if self.kind == "ibm":
                 self.backend.check_faulty(circuit)
         except ValueError as error:
             return f"it uses {str(error).rpartition(' operating on ')[2]}"
         return None
+
+
+def ibm_identity(name: str) -> str:
+    """The `identity` of an IBM device, without connecting to it."""
+    return f"ibm {name}"
 
 
 @cache

@@ -1,9 +1,11 @@
 """Which of a request's entries are the same, and which of them earlier batches hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from qkernel.devices.journal import Batch
 from qkernel.devices.request import Request
 
 # Scaling the same rows in another order moves their last bits, which must not cost a new job.
@@ -12,58 +14,73 @@ _ZERO_BELOW = 1e-13
 
 
 @dataclass(frozen=True)
-class Found:
-    """The distinct entries at `places` are a batch's entries at `positions`."""
-
-    places: np.ndarray
-    positions: np.ndarray
-    is_whole: bool
-    """Whether the request has every entry of the batch."""
-
-
 class Entries:
-    """A request's distinct entries, struck off as they are found."""
+    """A request's distinct entries, each at a *place*. They are struck off as they are found."""
 
-    def __init__(self, request: Request) -> None:
-        self._numbers: dict[bytes, int] = {}
-        for name in _row_names(request.rows):
-            self._numbers.setdefault(name, len(self._numbers))
-        codes = self._codes(self._numbers_of(request.rows), request.picks)
+    row_numbers: dict[bytes, int]
+    """A number for each distinct row."""
+    codes: np.ndarray
+    """A number for each distinct entry, sorted."""
+    picks: np.ndarray
+    """Of each distinct entry. A pair is in the order in which the request first has it."""
+    place_of: np.ndarray
+    """Of each entry of the request."""
+    is_missing: np.ndarray
+    found: list[tuple[Batch, np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Each batch that supplies entries, with their places here and their positions in it."""
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        row_numbers: dict[bytes, int] = {}
+        names = _row_names(request.rows)
+        numbers = np.array([row_numbers.setdefault(name, len(row_numbers)) for name in names])
+        codes = _codes(numbers, request.picks, len(row_numbers))
         if (codes[1:] > codes[:-1]).all():  # as when no row repeats, which saves sorting
-            self._sorted, self._picks, self.place_of = codes, request.picks, np.arange(len(codes))
+            picks = request.picks
+            place_of = np.arange(len(codes))
         else:
-            self._sorted, first, self.place_of = np.unique(codes, True, True)
-            self._picks = request.picks[first]
-        self.is_missing = np.ones(len(self._sorted), bool)
+            codes, first, place_of = np.unique(codes, return_index=True, return_inverse=True)
+            picks = request.picks[first]
+        return cls(row_numbers, codes, picks, place_of, np.ones(len(codes), bool))
 
     def missing_picks(self) -> np.ndarray:
-        """Each pair is in the order in which the request first has it."""
-        return self._picks if self.is_missing.all() else self._picks[self.is_missing]
+        if self.is_missing.all():
+            return self.picks
+        return self.picks[self.is_missing]
 
-    def strike_off(self, rows: np.ndarray, picks: np.ndarray) -> Found:
-        numbers = self._numbers_of(rows)
+    def locate(self, rows: np.ndarray, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of some other entries, those that are among these: their places and their positions."""
+        numbers = np.array([self.row_numbers.get(name, -1) for name in _row_names(rows)])
         if numbers.max() < 0:  # most earlier batches are about other data
-            return Found(np.empty(0, int), np.empty(0, int), False)
-        codes = self._codes(numbers, picks)
-        places = np.minimum(np.searchsorted(self._sorted, codes), len(self._sorted) - 1)
-        is_wanted = self._sorted[places] == codes
-        positions = np.flatnonzero(is_wanted & self.is_missing[places])
-        self.is_missing = self.is_missing.copy()  # a copy of this object keeps its own
-        self.is_missing[places[positions]] = False
-        return Found(places[positions], positions, bool(is_wanted.all()))
+            return np.empty(0, int), np.empty(0, int)
+        codes = _codes(numbers, picks, len(self.row_numbers))
+        places = np.searchsorted(self.codes, codes).clip(max=len(self.codes) - 1)
+        positions = np.flatnonzero(self.codes[places] == codes)
+        return places[positions], positions
 
-    def _numbers_of(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([self._numbers.get(name, -1) for name in _row_names(rows)])
+    def take_from(self, batch: Batch) -> None:
+        """Strike off the missing entries that the batch has."""
+        if not self.is_missing.any():
+            return
+        places, positions = self.locate(batch.rows, batch.picks)
+        is_new = self.is_missing[places]
+        if is_new.any():
+            self.found.append((batch, places[is_new], positions[is_new]))
+            self.is_missing[places] = False
 
-    def _codes(self, numbers: np.ndarray, picks: np.ndarray) -> np.ndarray:
-        """One number per entry; negative if it has a row that the request has not."""
-        first, last = numbers.take(picks[:, 0]), numbers.take(picks[:, -1])
-        return np.minimum(first, last) * len(self._numbers) + np.maximum(first, last)
+
+def _codes(numbers: np.ndarray, picks: np.ndarray, n_rows: int) -> np.ndarray:
+    """One number per entry, the same for both orders of a pair; negative if a row's number is."""
+    first = numbers.take(picks[:, 0])
+    last = numbers.take(picks[:, -1])
+    return np.minimum(first, last) * n_rows + np.maximum(first, last)
 
 
 def _row_names(rows: np.ndarray) -> list[bytes]:
+    """Each row's bytes, after rounding its values' mantissas and flushing residues to zero."""
     sizes = np.abs(rows)
-    is_zero = sizes <= _ZERO_BELOW * np.minimum(1, sizes.max(axis=1, keepdims=True, initial=0))
-    fractions, exponents = np.frexp(np.where(is_zero, 0.0, rows))
-    rounded = np.ldexp(np.round(fractions * 2.0**_BITS_COMPARED), exponents - _BITS_COMPARED)
+    largest = sizes.max(axis=1, keepdims=True, initial=0)
+    is_zero = sizes <= _ZERO_BELOW * np.minimum(1, largest)
+    mantissas, exponents = np.frexp(np.where(is_zero, 0.0, rows))
+    rounded = np.ldexp(np.round(mantissas * 2.0**_BITS_COMPARED), exponents - _BITS_COMPARED)
     return [row.tobytes() for row in rounded]

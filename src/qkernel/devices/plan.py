@@ -1,242 +1,290 @@
 """Before anything is sent: what the journal holds, what is missing, and what that costs."""
 
-import copy
 import logging
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkernel.devices.cost import (
-    Cost,
-    Load,
-    Share,
-    most_shots,
-    shot_plan,
-    split_into_jobs,
-    total_seconds,
-)
+from qkernel.devices import limits
+from qkernel.devices.account import remaining_allowance
+from qkernel.devices.cost import Cost
 from qkernel.devices.journal import Batch, Journal, pack_circuit
 from qkernel.devices.machine import Machine
-from qkernel.devices.matching import Entries, Found
+from qkernel.devices.matching import Entries
+from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Request
+from qkernel.devices.run import Run
+from qkernel.devices.settings import Settings
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import active_qubits, readout_layout
 from qkernel.noise.source import NoiseSource
-from qkernel.storage import content_hash
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
-    """What changes the circuits that run, so counts are interchangeable only within one set."""
+class Plan:
+    """One call to a device, set against the journal as it is when first read.
 
-    optimization_level: int
-    layout: tuple[int, ...] | None
-    twirling: bool
-    dynamical_decoupling: str | None
-
-    def applied_to(self, machine: Machine) -> NoiseSource:
-        size = machine.target.num_qubits
-        if self.layout and size and max(self.layout) >= size:
-            raise InputError(f"layout must list qubits below {size}, got {list(self.layout)}")
-        if self.dynamical_decoupling and machine.target.dt is None:
-            raise InputError(
-                f"dynamical decoupling needs gate durations, which {machine.name} lacks"
-            )
-        return machine.source.with_transpiler(self.optimization_level, self.layout)
-
-    def journal_key(self, request: Request, machine_identity: str) -> str:
-        return content_hash(request.key, machine_identity, *vars(self).values())
-
-    def for_sampler(self) -> dict[str, Any]:
-        sequence = self.dynamical_decoupling
-        return {
-            "twirling": {"enable_gates": self.twirling, "enable_measure": self.twirling},
-            "dynamical_decoupling": {"enable": bool(sequence), "sequence_type": sequence or "XX"},
-        }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Order:
-    """One call to a device."""
+    The lists that it gives have one item for each request, unless they say otherwise.
+    """
 
     requests: Sequence[Request]
     shots: int
     machine: Machine
-    options: Options
-    budget_seconds: float | None
-    reuse: bool
-    transpiled: dict[tuple[str, str], QuantumCircuit]
-    """The run's circuits so far, by request and noise source."""
-
-    def journal_key(self, request: Request) -> str:
-        return self.options.journal_key(request, self.machine.identity)
-
-    def transpile(self, request: Request) -> QuantumCircuit:
-        source = self.options.applied_to(self.machine)
-        if (key := (request.key, source.key)) not in self.transpiled:
-            circuit = request.transpile(source)
-            if fault := self.machine.fault_in(circuit):
-                raise InputError(f"the circuit cannot run on {self.machine.name}: {fault}")
-            self.transpiled[key] = circuit
-        return self.transpiled[key]
-
-
-@dataclass(frozen=True)
-class Match:
-    """How one request will be met."""
-
-    request: Request
-    place_of: np.ndarray
-    """Each entry's place among the distinct ones."""
-    n_distinct: int
-    found: list[tuple[Batch, Found]]
-    missing: np.ndarray
-    """The picks of the entries to send."""
-    n_reusable: int
-    latest_batch: int | None
-
-
-@dataclass(frozen=True)
-class Plan:
-    order: Order
+    settings: Settings
+    run: Run
     journal: Journal
-    matches: list[Match]
 
-    @property
-    def batches(self) -> list[Batch]:
-        return list({b.id: b for match in self.matches for b, _ in match.found}.values())
-
-    @property
-    def resumed(self) -> list[Batch]:
-        """Batches of unfinished runs that become this run's, since it needs all of each."""
-        pairs = (pair for match in self.matches for pair in match.found)
-        whole = {b.id: b for b, found in pairs if b.standing == "unfinished" and found.is_whole}
-        return list(whole.values())
+    def renewed(self) -> "Plan":
+        """The same call, against the journal as it is now."""
+        return replace(self)
 
     @cached_property
-    def n_missing(self) -> int:
-        return sum(len(match.missing) for match in self.matches)
+    def keys(self) -> list[str]:
+        identity = self.machine.identity
+        return [self.settings.journal_key(request.key, identity) for request in self.requests]
+
+    @cached_property
+    def entries(self) -> list[Entries]:
+        planned: list[Entries] = []
+        for request, history in zip(self.requests, self._histories, strict=True):
+            entries = Entries.of(request)
+            for batch in history:
+                if self.settings.reuse or batch.standing != "finished":
+                    entries.take_from(batch)
+            for earlier, theirs in zip(self.requests, planned, strict=False):
+                if earlier.key == request.key:  # what it will send need not be sent again
+                    places, _ = entries.locate(earlier.rows, theirs.missing_picks())
+                    entries.is_missing[places] = False
+            planned.append(entries)
+        return planned
+
+    @cached_property
+    def n_missing(self) -> list[int]:
+        return [int(np.count_nonzero(entries.is_missing)) for entries in self.entries]
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """All that supply entries."""
+        by_id = {batch.id: batch for entries in self.entries for batch, _, _ in entries.found}
+        return list(by_id.values())
+
+    @cached_property
+    def resumed(self) -> list[Batch]:
+        """All batches of unfinished runs that become this run's, as it needs the whole of each."""
+        by_id = {}
+        for entries in self.entries:
+            for batch, _, _ in entries.found:
+                if batch.standing == "unfinished":
+                    places, _ = entries.locate(batch.rows, batch.picks)
+                    if len(places) == len(batch.picks):
+                        by_id[batch.id] = batch
+        return list(by_id.values())
 
     @cached_property
     def circuits(self) -> list[QuantumCircuit]:
         by_key: dict[str, QuantumCircuit] = {}
-        for match in self.matches:
-            if (key := match.request.key) in by_key:
+        for request in self.requests:
+            if request.key in by_key:
                 continue
-            if match.request.variant_of:
-                original, vary = match.request.variant_of
-                by_key[key] = vary(by_key[original], self.order.machine.source)
-            else:
-                by_key[key] = self._circuit(key)
-        return [by_key[match.request.key] for match in self.matches]
+            if request.variant_of is None:
+                by_key[request.key] = self._stored_circuit(request) or self._transpiled(request)
+                continue
+            original, vary = request.variant_of
+            by_key[request.key] = vary(by_key[original], self._source)
+            if any(self.n_missing):
+                self._require_runnable(by_key[request.key])
+        return [by_key[request.key] for request in self.requests]
 
-    @cached_property
-    def packed_circuits(self) -> list[bytes]:
-        return [pack_circuit(circuit) for circuit in self.circuits]
+    def transpile(self) -> None:
+        """Do the slow part of planning ahead, for the run to keep."""
+        for request in self.requests:
+            is_known = (request.key, self._source.key) in self.run.transpiled
+            if not is_known and request.variant_of is None and not self._latest_batch(request):
+                self._transpiled(request)
 
-    @cached_property
-    def qubits(self) -> list[list[int]]:
-        return [active_qubits(circuit) for circuit in self.circuits]
-
-    @cached_property
-    def loads(self) -> list[Load]:
-        return [
-            Load.of(circuit, len(match.missing), self.order.machine)
-            for circuit, match in zip(self.circuits, self.matches, strict=True)
-        ]
-
-    @cached_property
-    def jobs(self) -> list[list[Share]]:
-        return split_into_jobs(self.loads, self.order.shots, self.order.options.twirling)
-
-    def _circuit(self, key: str) -> QuantumCircuit:
-        """The one that measured the other entries, so that a matrix comes from one layout."""
-        matches = [match for match in self.matches if match.request.key == key]
-        if latest := max(match.latest_batch or 0 for match in matches):
-            circuit = self.journal.circuit(latest)
-            if not self.n_missing or not (fault := self.order.machine.fault_in(circuit)):
-                return circuit
-            _log.warning("choosing a new layout for the remaining entries: %s", fault)
-        return self.order.transpile(matches[0].request)
+    def jobs(self) -> list[list[Pub]]:
+        """All that measure the missing entries."""
+        missing = [entries.missing_picks() for entries in self.entries]
+        packed = [pack_circuit(circuit) for circuit in self.circuits]
+        jobs = []
+        for parts in self._split(self.shots):
+            seconds = self._seconds(parts, self.shots)
+            pubs = [
+                Pub(
+                    key=self.keys[position],
+                    circuit=self.circuits[position],
+                    qpy=packed[position],
+                    rows=self.requests[position].rows,
+                    picks=missing[position][part],
+                    seconds=seconds[position],
+                )
+                for position, part in parts.items()
+            ]
+            jobs.append(pubs)
+        return jobs
 
     def cost(self) -> Cost:
-        order, twirling = self.order, self.order.options.twirling
-        seconds = total_seconds(self.jobs)
-        spent = self.journal.spent_seconds() + sum(batch.seconds for batch in self.resumed)
         depths = [circuit.depth() for circuit in self.circuits]
         deepest = self.circuits[np.argmax(depths)]
+        is_priced = self.machine.kind != "other"
+        found = [places for entries in self.entries for _, places, _ in entries.found]
         cost = Cost(
-            backend=order.machine.name,
-            calibration=order.machine.describe_calibration(),
-            circuits=self.n_missing,
-            known_circuits=sum(len(f.places) for match in self.matches for _, f in match.found),
-            reusable_circuits=sum(match.n_reusable for match in self.matches),
-            shots=shot_plan(order.shots, twirling)[1],
-            jobs=len(self.jobs),
-            qpu_seconds=seconds,
+            backend=self.machine.name,
+            calibration=self.machine.describe_calibration(),
+            circuits=sum(self.n_missing),
+            known_circuits=sum(map(len, found)),
+            reusable_circuits=self._n_reusable(),
+            shots=self._executed(self.shots),
+            jobs=len(self._split(self.shots)),
+            qpu_seconds=self._total_seconds(self.shots) if is_priced else None,
             layout=readout_layout(deepest),
+            used_qubits=active_qubits(*self.circuits),
             depth=max(depths),
             two_qubit_gates=deepest.num_nonlocal_gates(),
-            budget_seconds=order.budget_seconds,
-            spent_seconds=spent,
+            budget_seconds=self.settings.budget_seconds,
+            spent_seconds=self.journal.spent_seconds() + _seconds_of(self.resumed),
+            allowance_seconds=self._allowance(),
+            budget_executions=self.settings.budget_executions,
+            spent_executions=self._spent_executions(),
         )
-        if cost.within_budget or order.budget_seconds is None:
+        if cost.within_budget:
             return cost
-        left = max(0.0, order.budget_seconds - spent)
         return replace(
-            cost,
-            fitting_shots=most_shots(self.loads, order.shots, twirling, left),
-            fitting_rows=self._fitting_rows(left / seconds),
+            cost, fitting_shots=self._fitting_shots(cost), fitting_rows=self._fitting_rows(cost)
         )
 
-    def _fitting_rows(self, share: float) -> tuple[int, int] | None:
-        """Pairs grow as the square of the rows."""
-        requests = self.order.requests
-        if any(request.picks.shape[1] != 2 for request in requests):
+    @cached_property
+    def _histories(self) -> list[list[Batch]]:
+        """The journal's batches of the same circuit and shots, from any run."""
+        return [self.journal.batches(key, self.shots) for key in self.keys]
+
+    @cached_property
+    def _source(self) -> NoiseSource:
+        return self.settings.noise_source(self.machine)
+
+    def _latest_batch(self, request: Request) -> int | None:
+        """Of those with the request's circuit that this run has used or is about to."""
+        ids = []
+        for other, history, entries in zip(
+            self.requests, self._histories, self.entries, strict=True
+        ):
+            if other.key == request.key:
+                ids += [batch.id for batch in history if batch.standing == "used"]
+                ids += [batch.id for batch, _, _ in entries.found]
+        return max(ids, default=None)
+
+    def _stored_circuit(self, request: Request) -> QuantumCircuit | None:
+        """The one that measured the other entries, so that a matrix comes from one layout."""
+        latest = self._latest_batch(request)
+        if latest is None:
             return None
-        n_rows = len(np.unique(np.vstack([request.rows for request in requests]), axis=0))
+        circuit = self.journal.circuit(latest)
+        fault = any(self.n_missing) and self.machine.fault_in(circuit)
+        if fault:
+            _log.warning("choosing a new layout for the remaining entries: %s", fault)
+            return None
+        return circuit
+
+    def _transpiled(self, request: Request) -> QuantumCircuit:
+        key = (request.key, self._source.key)
+        if key not in self.run.transpiled:
+            circuit = request.transpile(self._source)
+            self._require_runnable(circuit)
+            self.run.transpiled[key] = circuit
+        return self.run.transpiled[key]
+
+    def _require_runnable(self, circuit: QuantumCircuit) -> None:
+        fault = self.machine.fault_in(circuit)
+        if fault:
+            raise InputError(f"the circuit cannot run on {self.machine.name}: {fault}")
+
+    @cached_property
+    def _footprints(self) -> list[limits.Footprint]:
+        return [limits.footprint(circuit, self.machine, self.settings) for circuit in self.circuits]
+
+    def _split(self, shots: int) -> list[dict[int, slice]]:
+        if not any(self.n_missing):
+            return []
+        return limits.split_into_jobs(
+            self.n_missing,
+            self._footprints,
+            shots,
+            twirling=self.settings.twirling,
+            most_entries=limits.most_entries_per_job(self.machine),
+        )
+
+    def _executed(self, shots: int) -> int:
+        """The executions that an entry takes."""
+        _, executed = limits.twirled_shots(shots, self.settings.twirling)
+        return executed
+
+    def _seconds(self, parts: dict[int, slice], shots: int) -> dict[int, float]:
+        """The estimate for each part of one job. The first bears the job's fixed cost."""
+        seconds = {}
+        for position, part in parts.items():
+            per_entry = self._executed(shots) * self._footprints[position].execution_seconds
+            seconds[position] = (part.stop - part.start) * per_entry
+        if self.machine.kind != "other":
+            seconds[min(parts)] += limits.SECONDS_PER_JOB
+        return seconds
+
+    def _total_seconds(self, shots: int) -> float:
+        return sum(sum(self._seconds(parts, shots).values()) for parts in self._split(shots))
+
+    def _n_reusable(self) -> int:
+        count = 0
+        for entries, history in zip(self.entries, self._histories, strict=True):
+            was_measured = np.zeros_like(entries.is_missing)
+            for batch in history:
+                if batch.standing == "finished":
+                    places, _ = entries.locate(batch.rows, batch.picks)
+                    was_measured[places] = True
+            count += int(np.count_nonzero(was_measured & entries.is_missing))
+        return count
+
+    def _allowance(self) -> float | None:
+        if self.machine.kind != "ibm" or not any(self.n_missing):
+            return None
+        allowance = remaining_allowance(self.machine.backend)
+        if allowance is None:
+            return None
+        queued = [batch for batch in self.batches if batch.job.state == "sent"]
+        return max(0.0, allowance - _seconds_of(queued))  # which IBM has yet to charge
+
+    def _spent_executions(self) -> int:
+        if self.settings.budget_executions is None:
+            return 0
+        spent = self.journal.spent_entries()
+        spent += [(len(batch.picks), self.shots) for batch in self.resumed]
+        return sum(count * self._executed(shots) for count, shots in spent)
+
+    def _fitting_shots(self, cost: Cost) -> int:
+        def is_too_many(shots: int) -> bool:
+            if cost.circuits * self._executed(shots) > cost.available_executions:
+                return True
+            return self._total_seconds(shots) > cost.available_seconds
+
+        return bisect_right(range(1, self.shots + 1), False, key=is_too_many)
+
+    def _fitting_rows(self, cost: Cost) -> tuple[int, int] | None:
+        """Pairs grow as the square of the rows."""
+        if any(request.picks.shape[1] != 2 for request in self.requests):
+            return None
+        rows = np.vstack([request.rows for request in self.requests])
+        n_rows = len(np.unique(rows, axis=0))
+        share = cost.available_executions / cost.executions
+        if cost.qpu_seconds:
+            share = min(share, cost.available_seconds / cost.qpu_seconds)
         fitting = math.floor(n_rows * math.sqrt(share)) - 1
         return (fitting, n_rows) if fitting > 1 else None
 
 
-def make_plan(order: Order, journal: Journal) -> Plan:
-    matches: list[Match] = []
-    for request in order.requests:
-        entries = Entries(request)
-        batches = journal.batches(order.journal_key(request), order.shots)
-        usable = [batch for batch in batches if order.reuse or batch.standing != "finished"]
-        found = _strike_off(entries, usable)
-        for earlier in matches:
-            if earlier.request.key == request.key:
-                entries.strike_off(earlier.request.rows, earlier.missing)
-        finished = [batch for batch in batches if batch.standing == "finished"]
-        reusable = _strike_off(copy.copy(entries), finished)
-        relevant = [b for b in batches if b.standing == "used"] + [b for b, _ in found]
-        matches.append(
-            Match(
-                request,
-                entries.place_of,
-                len(entries.is_missing),
-                found,
-                entries.missing_picks(),
-                n_reusable=sum(len(part.places) for _, part in reusable),
-                latest_batch=max((batch.id for batch in relevant), default=None),
-            )
-        )
-    return Plan(order, journal, matches)
-
-
-def _strike_off(entries: Entries, batches: list[Batch]) -> list[tuple[Batch, Found]]:
-    found = (
-        (batch, entries.strike_off(batch.rows, batch.picks))
-        for batch in batches
-        if entries.is_missing.any()
-    )
-    return [(batch, part) for batch, part in found if len(part.places)]
+def _seconds_of(batches: list[Batch]) -> float:
+    return sum(batch.seconds for batch in batches)

@@ -1,6 +1,6 @@
 """What is asked of a device, and what comes back."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,21 +30,45 @@ class Request:
     """One unbound circuit and the entries to measure with it.
 
     Entry e binds the circuit's parameter vector to `rows[picks[e]]`, laid end to end. An entry
-    picks one row or two, and two rows are the same entry in either order.
+    picks one row or two, and two rows are the same entry in either order. For a circuit of your
+    own, use `Request.of`.
+
+    Attributes:
+        key: A hash of the logical circuit, by which the journal knows it.
+        transpile: Gives the native, measured circuit for a machine. Its parameters belong to one
+            `ParameterVector`.
+        rows: Parameter values, (rows, values).
+        picks: Positions in `rows`, (entries, 1) or (entries, 2).
+        variant_of: An earlier request's key, and what to make of its native circuit, so that both
+            share a layout.
+
+    >>> from qiskit import QuantumCircuit
+    >>> from qiskit.circuit import Parameter
+    >>> from qkernel import Device, Request
+    >>> circuit = QuantumCircuit(1)
+    >>> _ = circuit.rx(Parameter("angle"), 0)
+    >>> circuit.measure_all()
+    >>> request = Request.of(circuit, [[0.0], [np.pi]])
+    >>> (measurement,) = Device("aer").measure([request], shots=100)
+    >>> measurement.all_zeros()
+    array([1., 0.])
     """
 
     key: str
-    """A hash of the logical circuit."""
     transpile: Callable[[NoiseSource], QuantumCircuit]
-    """Gives the native, measured circuit, whose parameters belong to one `ParameterVector`."""
     rows: np.ndarray
     picks: np.ndarray
     variant_of: tuple[str, Callable[[QuantumCircuit, NoiseSource], QuantumCircuit]] | None = None
-    """An earlier request's key, and what to make of its circuit, so that both share a layout."""
 
     @classmethod
     def of(cls, circuit: QuantumCircuit, values: ArrayLike | None = None) -> Self:
-        """A measured circuit, once for each row of values (parameters in natural order)."""
+        """A circuit of your own, once for each row of values.
+
+        Args:
+            circuit: With measurements, and without control flow. The device transpiles it.
+            values: (entries, parameters), with the parameters in natural order (x2 before x10).
+                Leave it out for a circuit that has none.
+        """
         rows = np.empty((1, 0)) if values is None else np.array(values, dtype=np.float64)
         if rows.shape[1:] != (circuit.num_parameters,) or not len(rows):
             raise InputError(
@@ -83,22 +107,42 @@ class Origin:
 
 @dataclass(frozen=True)
 class Measurement:
-    """Every shot of every entry of a request."""
+    """Every shot of every entry of a request, and where they come from.
+
+    Attributes:
+        bits: Qiskit's `BitArray` of shape (entries,), with all classical registers as one.
+        origins: The jobs that measured the entries.
+        origin_of: Each entry's position in `origins`, (entries,).
+        backend: Its name.
+        is_hardware: Whether the backend is known to be a QPU.
+        is_simulated: Whether it is known to be a simulator. Another provider's is neither.
+
+    >>> from qiskit import QuantumCircuit
+    >>> from qkernel import Device, Request
+    >>> circuit = QuantumCircuit(2)
+    >>> _ = circuit.x(0)
+    >>> circuit.measure_all()
+    >>> (measurement,) = Device("aer").measure([Request.of(circuit)], shots=100)
+    >>> measurement.counts(0)
+    {'01': 100}
+    >>> measurement.frequencies()
+    array([[0., 1., 0., 0.]])
+    """
 
     bits: BitArray
     origins: list[Origin]
     origin_of: np.ndarray
-    """Each entry's position in `origins`."""
     backend: str
     is_hardware: bool
     is_simulated: bool
-    """Both are false where another provider's backend does not say."""
 
     def counts(self, entry: int) -> dict[str, int]:
-        """Bit 0 is the rightmost, as in Qiskit, whose own `get_counts` loops over the shots."""
+        """How often an entry gave each outcome. Bit 0 is the rightmost, as in Qiskit."""
         shots = self.bits.array[entry]
-        whole = shots.view(f"V{shots.shape[1]}") if shots.shape[1] > 1 else shots
-        outcomes, counts = np.unique(whole, return_counts=True)
+        n_bytes = shots.shape[1]
+        if n_bytes > 1:  # Each shot as one item: Qiskit's `get_counts` loops over them.
+            shots = shots.view(f"V{n_bytes}")
+        outcomes, counts = np.unique(shots, return_counts=True)
         return {
             f"{int.from_bytes(outcome.tobytes()):0{self.bits.num_bits}b}": int(count)
             for outcome, count in zip(outcomes, counts, strict=True)
@@ -106,22 +150,31 @@ class Measurement:
 
     def frequencies(self) -> np.ndarray:
         """The share of each entry's shots with each outcome, (entries, 2^bits)."""
-        outcomes = self.bits.array @ 256 ** np.arange(self.bits.array.shape[-1])[::-1]
+        byte_values = 256 ** np.arange(self.bits.array.shape[-1])[::-1]  # the lowest is last
+        outcomes = self.bits.array @ byte_values
         counts = [np.bincount(entry, minlength=2**self.bits.num_bits) for entry in outcomes]
         return np.divide(counts, self.bits.num_shots)
 
     def all_zeros(self) -> np.ndarray:
-        """The share of each entry's shots in which every bit read 0."""
-        return 1 - np.count_nonzero(self.bits.array.any(axis=-1), axis=-1) / self.bits.num_shots
+        """The share of each entry's shots in which every bit read 0, (entries,)."""
+        has_a_one = self.bits.array.any(axis=-1)
+        return 1 - np.count_nonzero(has_a_one, axis=-1) / self.bits.num_shots
 
     def describe(self, *others: "Measurement") -> dict[str, Any]:
-        """Plain data for results and reports, with the jobs of the `others` too."""
-        origins, entries = {}, Counter[str]()
+        """Plain data for results and reports, with the jobs of the `others` too.
+
+        `layout` lists the measured qubits in the order of their bits, and `used_qubits` all that
+        the circuits act on, sorted.
+        """
+        origins = {}
+        entries: Counter[str] = Counter()
+        used_qubits: defaultdict[str, set[int]] = defaultdict(set)
         for measurement in (self, *others):
             counts = np.bincount(measurement.origin_of).tolist()
             for origin, count in zip(measurement.origins, counts, strict=True):
                 origins[origin.job_id] = origin
                 entries[origin.job_id] += count
+                used_qubits[origin.job_id].update(active_qubits(origin.circuit))
         jobs = [
             {
                 "id": job_id,
@@ -129,6 +182,7 @@ class Measurement:
                 "submitted_at": origin.submitted_at.isoformat(timespec="seconds"),
                 "from_earlier_run": origin.is_earlier,
                 "layout": readout_layout(origin.circuit),
+                "used_qubits": sorted(used_qubits[job_id]),
                 "calibration": origin.calibration,
             }
             for job_id, origin in origins.items()
@@ -140,6 +194,7 @@ class Measurement:
             "simulated": self.is_simulated,
             "qubits": len(active_qubits(circuit)),
             "layout": readout_layout(circuit),
+            "used_qubits": sorted(set().union(*used_qubits.values())),
             "two_qubit_gates": circuit.num_nonlocal_gates(),
             "job_ids": [job["id"] for job in jobs],
             "jobs": jobs,
@@ -148,20 +203,30 @@ class Measurement:
 
 def age(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
-    units = [(86400, "days"), (3600, "hours"), (60, "minutes")]
-    size, name = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
-    return f"{seconds / size:.0f} {name}"
+    for size, unit in [(86400, "days"), (3600, "hours"), (60, "minutes")]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"
 
 
 def describe_run(*descriptions: dict[str, Any]) -> str:
     """Where the measurements with these descriptions come from, in a sentence or two."""
-    first, jobs = descriptions[0], [job for part in descriptions for job in part["jobs"]]
-    verb = (
-        "Measured on" if first["hardware"] else "Simulated as" if first["simulated"] else "Run on"
-    )
-    layouts = " and ".join(dict.fromkeys(str(job["layout"]) for job in jobs))
-    text = f"{verb} {first['backend']}, qubits {layouts}, in {len({j['id'] for j in jobs})} job(s)"
-    if earlier := [job for job in jobs if job["from_earlier_run"]]:
+    first = descriptions[0]
+    verb = "Run on"
+    if first["hardware"]:
+        verb = "Measured on"
+    elif first["simulated"]:
+        verb = "Simulated as"
+    jobs = [job for description in descriptions for job in description["jobs"]]
+    qubits = " and ".join(dict.fromkeys(str(job["layout"]) for job in jobs))
+    used = {qubit for job in jobs for qubit in job.get("used_qubits", [])}
+    unmeasured = used - {qubit for job in jobs for qubit in job["layout"]}
+    if unmeasured:
+        qubits += f" (and {sorted(unmeasured)}, not measured)"
+    n_jobs = len({job["id"] for job in jobs})
+    text = f"{verb} {first['backend']}, qubits {qubits}, in {n_jobs} job(s)"
+    earlier = [job for job in jobs if job["from_earlier_run"]]
+    if earlier:
         oldest = min(datetime.fromisoformat(job["submitted_at"]) for job in earlier)
         text += (
             f". {sum(job['entries'] for job in earlier):,} entries are from an earlier run, "

@@ -31,14 +31,15 @@ def fake_backend(name: str) -> BackendV2:
         for member in vars(fake_provider).values()
         if getattr(member, "backend_name", None)
     }
-    if (fake_name := name.replace("ibm_", "fake_", 1)) not in classes:
-        close = difflib.get_close_matches(fake_name, ["brisbane", *classes], 1)
-        raise InputError(
-            f"no calibration of {name!r} is packaged; use one such as 'fake_fez'"
-            + (", or --live-calibration" if fake_name != name else "")
-            + (f" (did you mean {close[0]!r}?)" if close else "")
-        )
-    return classes[fake_name]()
+    fake_name = name.replace("ibm_", "fake_", 1)
+    if fake_name in classes:
+        return classes[fake_name]()
+    message = f"no calibration of {name!r} is packaged; use one such as 'fake_fez'"
+    if fake_name != name:
+        message += ", or read the device's own with `connect`"
+    for close in difflib.get_close_matches(fake_name, ["brisbane", *classes], n=1):
+        message += f" (did you mean {close!r}?)"
+    raise InputError(message)
 
 
 def is_ibm_backend(backend: object) -> bool:
@@ -77,7 +78,8 @@ class Calibration(BackendV2):
         misread: dict[int, list[float]] | None = None,
     ) -> None:
         super().__init__(name=name)
-        self._target, self.date = target, date
+        self._target = target
+        self.date = date
         self.misread = misread or {}
         """By qubit, a real device's chances of reading 0 as 1 and 1 as 0. Aer takes their mean."""
 
@@ -111,20 +113,20 @@ class Calibration(BackendV2):
 
     def snapshot(self, qubits: list[int]) -> dict[str, Any]:
         """The figures of these qubits as plain data. Times are in seconds."""
-        properties = self.target.qubit_properties
-        return {
-            "date": self.date and self.date.isoformat(),
-            "qubits": [
-                {"qubit": q, **{t: getattr(properties[q], t, None) for t in ("t1", "t2")}}
-                for q in (qubits if properties else [])
-            ],
-            "gates": [
-                {"name": name, "qubits": list(place), "error": p.error, "duration": p.duration}
-                for name, placements in self.of_qubits(qubits).target.items()
-                for place, p in placements.items()
-                if place and p and (p.error or p.duration)
-            ],
-        }
+        lifetimes = []
+        if self.target.qubit_properties:
+            for qubit in qubits:
+                properties = self.target.qubit_properties[qubit]
+                t1 = getattr(properties, "t1", None)
+                t2 = getattr(properties, "t2", None)
+                lifetimes.append({"qubit": qubit, "t1": t1, "t2": t2})
+        gates = [
+            {"name": name, "qubits": list(place), "error": gate.error, "duration": gate.duration}
+            for name, placements in self.of_qubits(qubits).target.items()
+            for place, gate in placements.items()
+            if place and gate and (gate.error or gate.duration)
+        ]
+        return {"date": self.date and self.date.isoformat(), "qubits": lifetimes, "gates": gates}
 
 
 def backend_source(backend: BackendV2) -> NoiseSource:
@@ -181,7 +183,9 @@ def _lifetimes(qubit: Any) -> tuple[float, float]:
 def working_target(target: Target, qubits: set[int] | None = None) -> Target:
     """The instructions that work, on all qubits or on some.
 
-    IBM marks a broken coupler with error 1, and routing would use it like any other.
+    IBM marks a broken coupler with error 1, and routing would use it like any other. A gate that
+    takes only some angles, as the fractional `rzz` takes 0 to π/2, is left out too: the transpiler
+    cannot fold an angle that is bound later, and inverting a circuit negates the others.
     """
     working = Target(
         num_qubits=target.num_qubits,
@@ -191,13 +195,15 @@ def working_target(target: Target, qubits: set[int] | None = None) -> Target:
     )
     for name, placements in target.items():
         operation = target.operation_from_name(name)
-        if isinstance(operation, Instruction):
-            alive = {
-                place: properties
-                for place, properties in placements.items()
-                if (operation.num_qubits < 2 or properties is None or (properties.error or 0) < 1)
-                and (qubits is None or qubits.issuperset(place or ()))
-            }
-            if alive:
-                working.add_instruction(operation, alive, name=name)
+        if not isinstance(operation, Instruction) or target.gate_has_angle_bounds(name):
+            continue
+        alive = {}
+        for place, properties in placements.items():
+            error = getattr(properties, "error", None) or 0
+            is_broken = operation.num_qubits > 1 and error >= 1
+            is_wanted = qubits is None or qubits.issuperset(place or ())
+            if is_wanted and not is_broken:
+                alive[place] = properties
+        if alive:
+            working.add_instruction(operation, alive, name=name)
     return working
