@@ -83,6 +83,7 @@ def test_sweeps(qke):
         ("y", {"bits_left_to_right": "PFRM"}, "must name Q, R, F, P"),
         ("y", {"misread": [0.1]}, "two chances"),
         ("z", {"counts": {}}, "each basis must be one of"),
+        ("protocol", {"phase": 10**400}, "c.json"),
         ("protocol", {"size": 2}, "'protocol' may hold only"),
     ],
 )

@@ -257,6 +257,10 @@ def with_channel(channel, gamma=0.1):
             lambda: MODEL.visible_rate(THETA, (1, 0), lambda g: [np.diag([1, 1j ** (g**0.5)])]),
             "not smooth",
         ),
+        (
+            lambda: MODEL.visible_rate(THETA, (1, 0), lambda g: [np.eye(4 if g else 2)]),
+            "one size at every gamma",
+        ),
     ],
 )
 def test_mistakes_are_named(mistake, cause):

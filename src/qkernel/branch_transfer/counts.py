@@ -112,7 +112,7 @@ def read_counts(path: str | Path, protocol: Protocol | None = None) -> Counts:
     content = read_json(Path(path))
     try:
         return _counts(content, protocol)
-    except InputError as error:
+    except (InputError, OverflowError) as error:  # JSON's whole numbers can outgrow a float
         raise InputError(f"{path}: {error}") from error
 
 

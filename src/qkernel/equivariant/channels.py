@@ -158,7 +158,7 @@ def _checked_kraus(operators: Any, gamma: float) -> np.ndarray:
         places = operators if np.ndim(operators[0]) == 3 else [operators]
         padded = zip_longest(*places, fillvalue=np.zeros(np.shape(places[0][0])))
         kraus = np.array(list(padded), complex).swapaxes(0, 1)
-    except (TypeError, ValueError, LookupError):
+    except (TypeError, ValueError, LookupError, OverflowError):
         raise InputError(f"{rule}; got a {type(operators).__name__} that is neither") from None
     if kraus.shape[2:] not in [(2, 2), (4, 4)]:
         raise InputError(f"{rule}; got items of shape {kraus.shape[2:]}")
@@ -182,11 +182,16 @@ def slope_at_zero(function: Callable[[float], np.ndarray], step: float = 1e-4) -
 def generator(channel: Channel, n_qubits: int) -> NoiseLayer:
     """The terms of 𝓛, one for each qubit or pair, where a layer of noise is 1 + γ𝓛 + O(γ²)."""
 
+    at_zero = noise_layer(channel, 0.0, n_qubits).each
+
     @cache
     def maps(gamma: float) -> np.ndarray:
-        return noise_layer(channel, gamma, n_qubits).each
+        each = noise_layer(channel, gamma, n_qubits).each if gamma else at_zero
+        if each.shape != at_zero.shape:
+            raise InputError("the channel's operators must have one size at every gamma, 0 too")
+        return each
 
-    if np.abs(maps(0.0) - np.eye(maps(0.0).shape[-1])).max() > _TRACE_TOLERANCE:
+    if np.abs(at_zero - np.eye(at_zero.shape[-1])).max() > _TRACE_TOLERANCE:
         raise InputError("a channel has a generator only if it does nothing at gamma=0")
     slope = slope_at_zero(maps)
     if np.abs(slope - slope_at_zero(maps, 2e-4)).max() > 1e-5 * max(1, np.abs(slope).max()):
