@@ -69,6 +69,8 @@ def test_bbbp_on_made_up_molecules(qke):
     assert summary["rows"] == summary["noise_sweep"]["molecules"] == 71
     assert summary["dropped"] == [{"row": 2, "smiles": "", "reason": "blank"}]
     assert len(summary["models"]["zz_full"]["f1"]["folds"]) == len(summary["ablation"]) == 2
+    tuned = summary["models"].keys() - {"zz_full_untuned", "quantum"}
+    assert [summary["models"][name]["candidates"] for name in tuned] == [42] * 7
     assert summary["kernel_check"]["positive_semidefinite"]
     assert summary["kernel_check"]["difference_from_qiskit"] < 1e-12
     *_, noisiest = summary["noise_sweep"]["levels"]

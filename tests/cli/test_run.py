@@ -60,6 +60,7 @@ def test_published_moons_figures(runs, tag):
     assert_close(read(folder / "noise_impact_stats.json")["mean_absolute_difference"], 0.037, 0.002)
     assert_close(np.load(folder / "train_kernel_ideal.npy")[0, 1], 0.031535, 1e-6)
     assert {path.name for path in (runs / f"plots_{tag}").iterdir()} == PLOTS
+    assert read(folder / "summary.json") == read(folder / "comprehensive_analysis.json")
     assert "59/70 (84.3%)" in (runs / f"docs/analysis_report_{tag}.md").read_text()
 
 

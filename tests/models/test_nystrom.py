@@ -93,6 +93,13 @@ def test_seed_weights_names_and_pickles():
     assert (favoured.predict(rows) == 1).sum() > 60
 
 
+def test_a_class_weight_weighs_its_rows_against_every_other_class():
+    factors = np.array([1, 20, 0.1])
+    by_class = QuantumSVC(n_landmarks=30, scale=False, class_weight=dict(enumerate(factors)))
+    by_row = QuantumSVC(n_landmarks=30, scale=False).fit(*IRIS, factors[IRIS[1]])
+    assert_close(by_class.fit(*IRIS).decision_function(IRIS[0]), by_row.decision_function(IRIS[0]))
+
+
 def test_the_suggested_landmarks_fit_the_budget_and_cost_n_times_m(ibm):
     rows = random_rows(40, 2)
     labels, device = rows[:, 0] > 0, Device("ibm_manila", max_qpu_seconds=12)

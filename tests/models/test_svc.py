@@ -5,13 +5,16 @@ import pytest
 from oracles import assert_close, statevector_kernel
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qkernel import AmplitudeMap, FidelityKernel, QuantumSVC, ZZMap, project_psd
-from qkernel.models import machine, tuning
+from qkernel.models import machine
+from qkernel.models.families import Family, pipeline, with_Cs
+from qkernel.models.search import search
+from qkernel.models.tasks import PLAIN_ACCURACY
 
 X, y = load_iris(return_X_y=True)
 SVC_FAILS_TOO = {
@@ -125,12 +128,15 @@ def test_grid_search_reaches_nested_settings_and_leaves_the_kernel_alone():
 
 def test_own_search_agrees_with_scikit_learn_on_one_gram_matrix_per_bandwidth(evaluated_shapes):
     bandwidths, Cs = [1, 0.3, 0.02], [0.1, 1, 10]
-    best = tuning.search(FidelityKernel(), X, y, bandwidths, Cs)
+    model = QuantumSVC(FidelityKernel(), scale=False)
+    grid = with_Cs([{"model__kernel__bandwidth": bandwidth} for bandwidth in bandwidths], Cs)
+    folds = list(StratifiedKFold().split(X, y))
+    ours = search(Family("ZZ", pipeline(model), grid), PLAIN_ACCURACY, X, y, folds)
     assert evaluated_shapes == [(150, 150)] * 3
     grid = [{"kernel__bandwidth": [bandwidth], "C": Cs} for bandwidth in bandwidths]
-    search = GridSearchCV(QuantumSVC(FidelityKernel(), scale=False), grid).fit(X, y)
-    assert search.best_params_ == {"kernel__bandwidth": best.bandwidth, "C": best.C}
-    assert_close(best.accuracy, search.best_score_)
+    theirs = GridSearchCV(model, grid).fit(X, y)
+    assert_close(ours.validation, theirs.cv_results_["mean_test_score"])
+    assert_close(ours.model.decision_function(X), theirs.decision_function(X))
 
 
 @pytest.mark.parametrize(
@@ -141,6 +147,7 @@ def test_own_search_agrees_with_scikit_learn_on_one_gram_matrix_per_bandwidth(ev
         ({"C": 0}, y, "C must be above 0"),
         ({"kernel": "rbf"}, y, "must be a FidelityKernel"),
         ({"class_weight": "equal"}, y, "class_weight"),
+        ({"tol": -1}, y, "tol must be above 0"),
         ({"scale": "no"}, y, "scale must be True or False"),
     ],
 )

@@ -5,7 +5,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qkernel import (
@@ -17,13 +18,14 @@ from qkernel import (
     DeviceError,
     FidelityKernel,
     ProjectedKernel,
+    QuantumSVC,
+    QuantumSVR,
     ReuploadingMap,
     TrainedKernel,
     WeightedMap,
     ZZMap,
-    kernel_alignment,
 )
-from qkernel.models.alignment import Objective
+from qkernel.models.alignment import exact_gradient, with_weights
 
 X = random_rows(24, 3)
 CLASSES = np.digitize(X[:, 0], [-0.5, 0.5])
@@ -62,17 +64,19 @@ def test_weights_take_their_places_among_the_parameters():
     ],
 )
 def test_the_gradient_is_that_of_the_centred_alignment(kernel):
-    objective = Objective(kernel, X, np.eye(3)[CLASSES])
+    same = (CLASSES[:, None] == CLASSES).astype(float)
+    centring = np.eye(len(X)) - 1 / len(X)
+    ideal = centring @ same @ centring
     weights = kernel.feature_map.weight_values(3)
     weights = weights + np.random.default_rng(0).normal(0, 0.2, len(weights))
 
     def alignment(w):
-        same = CLASSES[:, None] == CLASSES
-        return kernel_alignment(objective.kernel_at(w)(X), same.astype(float), centred=True)
+        gram = centring @ with_weights(kernel, w)(X) @ centring
+        return np.vdot(gram, ideal) / (np.linalg.norm(gram) * np.linalg.norm(ideal))
 
     shifts = 1e-5 * np.eye(len(weights))
     expected = [(alignment(weights + h) - alignment(weights - h)) / 2e-5 for h in shifts]
-    value, gradient = objective.exact_gradient(weights)
+    value, gradient = exact_gradient(kernel, weights, X, same)
     assert_close(value, alignment(weights))
     assert_close(gradient, expected, 1e-6)
 
@@ -93,6 +97,27 @@ def test_training_improves_held_out_accuracy_where_features_are_irrelevant(noise
     assert after > max(0.85, accuracy(kernel) + 0.15)
     history = trained.history_["alignment"]
     assert history[-10:].mean() > 2 * history[:5].mean()
+
+
+def test_the_estimators_train_a_trained_kernel_on_their_scaled_rows():
+    step = TrainedKernel(max_iter=5)
+    pipeline = make_pipeline(StandardScaler(), step, SVC(kernel="precomputed", tol=1e-9))
+    expected = pipeline.fit(X, CLASSES).decision_function(X + 0.1)
+    model = QuantumSVC(TrainedKernel(max_iter=5), tol=1e-9).fit(X, CLASSES)
+    assert_close(model.decision_function(X + 0.1), expected, 1e-5)
+    assert_close(model.kernel_.feature_map.weights, step.weights_, 1e-6)
+    assert not hasattr(model.kernel, "kernel_")
+
+    whole = np.round(100 * X[:, 0])  # which TrainedKernel alone could not tell from classes
+    standard = (whole - whole.mean()) / whole.std()
+    pipeline.steps[-1] = "svr", SVR(kernel="precomputed", tol=1e-9)
+    expected = whole.mean() + whole.std() * pipeline.fit(X, standard).predict(X + 0.1)
+    model = QuantumSVR(TrainedKernel(max_iter=5), tol=1e-9).fit(X, whole)
+    assert_close(model.predict(X + 0.1), expected, 1e-3)
+    assert (
+        QuantumSVC(TrainedKernel(max_iter=5), n_landmarks=12).fit(X, CLASSES).score(X, CLASSES)
+        > 0.6
+    )
 
 
 def test_the_names_of_classes_and_the_units_of_values_do_not_matter():
@@ -128,6 +153,8 @@ def test_a_device_is_priced_at_its_worst_case_before_anything_is_sent(ibm):
     assert (cost.circuits, cost.jobs) == (3 * 2 * 10 + 36, 3 + 1)
     with pytest.raises(BudgetError):
         step(cost.qpu_seconds - 0.1).fit_transform(X[:8], CLASSES[:8])
+    with pytest.raises(BudgetError):
+        QuantumSVC(step(cost.qpu_seconds - 0.1)).fit(X[:8], CLASSES[:8])
     assert not ibm.jobs
 
     def drop(number):

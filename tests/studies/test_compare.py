@@ -4,14 +4,15 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
-from qkernel import AmplitudeMap, AngleMap, NoiseProfile, PauliMap, ZZMap
+from qkernel import AmplitudeMap, AngleMap, InputError, NoiseProfile, PauliMap, ZZMap
 from qkernel.datasets.builtin import load_dataset
 from qkernel.datasets.tables import Table
 from qkernel.feature_maps import CircuitMap, ReuploadingMap, WeightedMap, ZMap
+from qkernel.models.tasks import class_scores
 from qkernel.reporting.folders import OutputFolders
 from qkernel.storage import write_atomically
 from qkernel.studies import compare
-from qkernel.studies.compare.candidates import quantum_families
+from qkernel.studies.compare.candidates import classical_families, quantum_families
 from qkernel.studies.compare.prediction import load_model
 
 MOONS = load_dataset("moons")
@@ -19,6 +20,15 @@ MOONS = load_dataset("moons")
 
 def found(table, **settings):
     return compare.compare(table, compare.Settings(**{"folds": 3} | settings))
+
+
+def assert_scores_as(stored, estimator, X):
+    if stored.classes:
+        expected = class_scores(estimator.decision_function(X))
+    else:
+        expected = estimator.predict(X)[:, None]
+    np.testing.assert_allclose(stored.scores(X), expected, atol=1e-9)
+    np.testing.assert_allclose(stored.scores(X[7:8]), expected[7:8], atol=1e-9)
 
 
 def test_better_where_the_labels_come_from_the_kernel():
@@ -93,11 +103,18 @@ def circuit():
     ],
 )
 def test_a_stored_model_scores_as_before_and_row_by_row(settings, tmp_path):
-    stored = found(MOONS, folds=2, **settings).model
+    result = found(MOONS, folds=2, **settings)
+    stored = result.stored
     write_atomically(tmp_path / "model.json", stored.to_dict())
-    loaded, expected = load_model(tmp_path), stored.model(MOONS.X)
-    np.testing.assert_allclose(loaded.model(MOONS.X), expected, atol=1e-9)
-    np.testing.assert_allclose(loaded.model(MOONS.X[7:8]), expected[7:8], atol=1e-9)
+    result.model["model"].kernel_.set_params(shots=None)
+    assert_scores_as(load_model(tmp_path), result.model, MOONS.X)
+
+
+@pytest.mark.parametrize("settings", [{"pca": 2}, {"landmarks": 20}, {"psd_project": True}])
+def test_a_stored_model_of_three_classes_scores_as_the_estimator(settings):
+    iris = load_dataset("iris")
+    result = found(iris, folds=2, feature_map=ZMap(1), kernel="fidelity", **settings)
+    assert_scores_as(result.stored, result.model, iris.X)
 
 
 def test_a_map_with_code_of_its_own_is_not_stored_without_it():
@@ -106,13 +123,13 @@ def test_a_map_with_code_of_its_own_is_not_stored_without_it():
             return X**3
 
     with pytest.raises(ValueError, match="code of its own"):
-        found(MOONS, feature_map=Cubed(), folds=2, bandwidth=0.5).model.to_dict()
+        found(MOONS, feature_map=Cubed(), folds=2, bandwidth=0.5).stored.to_dict()
 
 
 def test_kinds_of_kernel():
     def families(**settings):
         chosen, left_out = quantum_families(compare.Settings(**settings), np.eye(3))
-        assert {family.n_candidates for family in chosen.values()} == {30}
+        assert {len(family.grid) for family in chosen.values()} == {30}
         return list(chosen), left_out
 
     assert families(kernel="fidelity") == (["z", "zz_linear", "zz_full"], {})
@@ -123,6 +140,25 @@ def test_kinds_of_kernel():
     assert "takes no mitigation" in left_out["Projected ZZ map, linear"]
 
 
+def test_a_bug_in_a_kernel_is_not_taken_for_a_reason_to_leave_it_out():
+    class Broken(ZMap):
+        def build(self, n_features):
+            return np.ones(2) + np.ones(3) if self.reps == 2 else super().build(n_features)
+
+    with pytest.raises(ValueError, match="broadcast") as error:
+        quantum_families(compare.Settings(feature_map=Broken()), np.eye(3))
+    assert not isinstance(error.value, InputError)
+
+
+def test_classical_models_get_as_many_candidates_where_many_depths_are_tried():
+    settings = compare.Settings(reps=[1, 2, 3, 4, 5])
+    quantum = quantum_families(settings, np.eye(3))[0]
+    classical = classical_families(settings, with_fingerprints=True)
+    del classical["majority"]
+    assert {len(family.grid) for family in quantum.values()} == {45}
+    assert min(len(family.grid) for family in classical.values()) == 45
+
+
 def test_training_helps_where_most_features_are_noise(tmp_path):
     X = np.random.default_rng(1).normal(size=(180, 7))
     table = Table(X, list("abcdefg"), np.sin(2.5 * X[:, 0]) + 0.5 * X[:, 1] > 0)
@@ -131,8 +167,8 @@ def test_training_helps_where_most_features_are_noise(tmp_path):
     assert means["custom_trained"] > means["custom"] + 0.1
     assert means["rbf_trained"] > means["rbf"] + 0.1
     assert np.abs(result.summary["chosen"]["weights"]).argmax() == 0
-    write_atomically(tmp_path / "model.json", result.model.to_dict())
-    np.testing.assert_allclose(load_model(tmp_path).model(X), result.model.model(X), atol=1e-9)
+    write_atomically(tmp_path / "model.json", result.stored.to_dict())
+    assert_scores_as(load_model(tmp_path), result.model, X)
 
 
 def test_a_regression_does_not_depend_on_the_targets_units():
@@ -178,7 +214,7 @@ def test_noise_without_a_plain_form_stores_no_model(tmp_path):
             {"feature_map": AmplitudeMap()},
             "row 3",
         ),
-        (load_dataset("iris"), {"feature_map": circuit()}, "2 parameter.*--pca"),
+        (load_dataset("iris"), {"feature_map": circuit()}, "2 parameter.*`pca`"),
     ],
 )
 def test_mistakes(table, settings, message):

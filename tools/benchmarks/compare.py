@@ -11,12 +11,12 @@ from unittest.mock import patch
 
 import pandas as pd
 from sklearn.datasets import make_classification
+from sklearn.svm import SVC
 
 from benchmarks import timing
 from benchmarks.timing import compared, timed
 from qkernel import FidelityKernel
 from qkernel.datasets.bbbp import load_bbbp
-from qkernel.models import solvers
 from qkernel.storage import read_json
 from qkernel.studies import bbbp
 
@@ -104,7 +104,7 @@ def _whole_commands(n_features: int, n_rows: int) -> tuple[float, str, float]:
 
 
 def _kernels_and_fits(n_splits: int) -> tuple[float, str, float]:
-    """CPU time within the quantum kernels and within libsvm, summed over the folds' threads."""
+    """CPU time within the quantum kernels and within `SVC.fit`, summed over the folds' threads."""
     spent: dict[str, list[float]] = {"estimate": [], "fit": []}
 
     def clocked(name: str, function: Callable) -> Callable:
@@ -118,7 +118,7 @@ def _kernels_and_fits(n_splits: int) -> tuple[float, str, float]:
 
     table = load_bbbp()
     with ExitStack() as stack:
-        for owner, name in [(FidelityKernel, "estimate"), (solvers._libsvm, "fit")]:
+        for owner, name in [(FidelityKernel, "estimate"), (SVC, "fit")]:
             stack.enter_context(patch.object(owner, name, clocked(name, getattr(owner, name))))
         bbbp.study(table, bbbp.Settings(splits=n_splits))
     return sum(spent["estimate"]), "its SVM fits", sum(spent["fit"])

@@ -7,7 +7,7 @@ from pennylane import numpy as autograd
 from benchmarks import timing
 from benchmarks.timing import compared, warm_time
 from qkernel import FidelityKernel, ReuploadingMap
-from qkernel.models.alignment import Objective
+from qkernel.models.alignment import exact_gradient
 
 LAYERS = 2
 HEADER = timing.HEADER
@@ -18,7 +18,7 @@ def measure(case: str) -> tuple[list[str], bool]:
     n_qubits, n_rows = map(int, case.split(":")[1].split("x"))
     rng = np.random.default_rng()
     X, targets = rng.normal(size=(n_rows, n_qubits)), np.eye(2)[np.arange(n_rows) % 2]
-    objective = Objective(FidelityKernel(ReuploadingMap(LAYERS), bandwidth=1), X, targets)
+    kernel = FidelityKernel(ReuploadingMap(LAYERS), bandwidth=1)
     centring = np.eye(n_rows) - 1 / n_rows
     ideal = centring @ targets @ targets.T @ centring
 
@@ -39,6 +39,9 @@ def measure(case: str) -> tuple[list[str], bool]:
         gram = centring @ autograd.real(overlaps * autograd.conj(overlaps)) @ centring
         return autograd.sum(gram * ideal) / autograd.sqrt(autograd.sum(gram**2) * np.sum(ideal**2))
 
+    def ours(weights: np.ndarray) -> np.ndarray:
+        return exact_gradient(kernel, weights, X, targets @ targets.T)[1]
+
     def peer(weights: np.ndarray) -> np.ndarray:
         return qml.grad(alignment)(autograd.array(weights, requires_grad=True))
 
@@ -46,10 +49,10 @@ def measure(case: str) -> tuple[list[str], bool]:
         return rng.uniform(0.2, 1, 2 * LAYERS * n_qubits)
 
     weights = fresh()
-    np.testing.assert_allclose(objective.exact_gradient(weights)[1], peer(weights), atol=1e-6)
+    np.testing.assert_allclose(ours(weights), peer(weights), atol=1e-6)
     return compared(
         f"train {n_qubits} × {n_rows}, {len(weights)} weights",
-        warm_time(objective.exact_gradient, fresh),
+        warm_time(ours, fresh),
         "PennyLane, backpropagation",
         warm_time(peer, fresh),
         TARGETS.get(case, 2),

@@ -15,6 +15,8 @@ METHODS = ("clip", "shift", "flip")
 
 @dataclass(frozen=True)
 class PSDDiagnostics:
+    """What a repair did to a Gram matrix."""
+
     method: str
     epsilon: float
     min_eigenvalue_before: float
@@ -40,6 +42,7 @@ class PSDRepair:
 
 
 def repair_psd(K: ArrayLike, epsilon: float = 1e-10, method: str = "clip") -> PSDRepair:
+    """`project_psd`, with the means to carry the repair over to other rows."""
     original = as_square_matrix(K)
     check_choice("method", method, METHODS)
     epsilon = check_number("epsilon", epsilon, low=0)
@@ -49,11 +52,14 @@ def repair_psd(K: ArrayLike, epsilon: float = 1e-10, method: str = "clip") -> PS
     # Test rows lose, or flip, the same directions as the training rows (Chen et al. 2009).
     # A shift changes only each row's similarity to itself, which no test row has a share in.
     if method == "clip":
-        after, gains = np.maximum(before, epsilon), np.where(low, 0.0, 1.0)
+        after = np.maximum(before, epsilon)
+        gains = np.where(low, 0.0, 1.0)
     elif method == "flip":
-        after, gains = np.maximum(np.abs(before), epsilon), np.sign(before)
+        after = np.maximum(np.abs(before), epsilon)
+        gains = np.sign(before)
     else:
-        after, gains = before + max(0, epsilon - before[0]), np.ones_like(before)
+        after = before + max(0, epsilon - before[0])
+        gains = np.ones_like(before)
     trace = np.trace(original)
     scale = trace / after.sum() if trace > 0 else 1.0
     matrix = (vectors * (scale * after)) @ vectors.T
@@ -92,6 +98,13 @@ def project_psd(
         method: `"clip"` raises the eigenvalues below epsilon to it, `"shift"` raises all of them
             alike, and `"flip"` takes their absolute values.
         return_diagnostics: Also return what the repair did.
+
+    Returns:
+        The repaired matrix, of the shape of `K`, and if asked for its `PSDDiagnostics`.
+
+    >>> project_psd([[1, 2], [2, 1]]).round(6)
+    array([[1., 1.],
+           [1., 1.]])
     """
     repair = repair_psd(K, epsilon, method)
     return (repair.matrix, repair.diagnostics) if return_diagnostics else repair.matrix

@@ -1,18 +1,20 @@
-"""Centred kernel-target alignment as a function of a map's weights, and its gradient."""
+"""The gradient of centred kernel-target alignment by a map's weights.
+
+Each kernel here has a number for its bandwidth, and `target` is the `target_kernel` of the rows.
+"""
 
 import copy
-from dataclasses import dataclass
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from qkernel.devices.cost import Cost
 from qkernel.devices.request import Request
 from qkernel.engines.fidelity import compile_engine
 from qkernel.engines.resources import single_threaded_blas, thread_count
 from qkernel.engines.vectors import VectorEngine
 from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.base import QuantumKernel
+from qkernel.kernels.diagnostics import centred_alignment
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import draw_seed
 
@@ -21,92 +23,76 @@ _STEP = 1e-7
 _BYTES_PER_BATCH = 2**23
 
 
-@dataclass(frozen=True)
-class Objective:
-    """The alignment of `kernel(rows)` with `targets @ targets.T`. The bandwidth is a number."""
+def with_weights(kernel: QuantumKernel, weights: np.ndarray) -> QuantumKernel:
+    """A copy of the kernel whose map has these weights."""
+    twin = copy.copy(kernel)
+    twin.feature_map = as_feature_map(kernel.feature_map).with_weights(weights)
+    return twin
 
-    kernel: QuantumKernel
-    rows: np.ndarray
-    targets: np.ndarray
-    """One-hot classes, or a column of values."""
 
-    def kernel_at(self, weights: np.ndarray) -> QuantumKernel:
-        kernel = copy.copy(self.kernel)
-        kernel.feature_map = as_feature_map(kernel.feature_map).with_weights(weights)
-        return kernel
-
-    def alignment(self, gram: np.ndarray) -> tuple[float, np.ndarray]:
-        """The alignment, and its derivative by each entry. Both are 0 if a side is constant."""
-        centred = gram - gram.mean(axis=0)
-        centred -= centred.mean(axis=1, keepdims=True)
-        targets = self.targets - self.targets.mean(axis=0)
-        ideal = targets @ targets.T
-        size, ideal_size = np.linalg.norm(centred), np.linalg.norm(ideal)
-        if min(size, ideal_size) < 1e-12:
-            return 0.0, np.zeros_like(gram)
-        alignment = float(np.vdot(centred, ideal) / (size * ideal_size))
-        return alignment, (ideal / ideal_size - alignment * centred / size) / size
-
-    def exact_gradient(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The alignment and its gradient, by finite differences of an exact kernel."""
-        shifted = weights + _STEP * np.eye(len(weights))
-        if engine := self._statevector_engine():
-            return self._through_states(engine, weights, shifted)
-        gram = self.kernel_at(weights)(self.rows)
-        alignment, slopes = self.alignment(gram)
-        changes = [np.vdot(slopes, self.kernel_at(w)(self.rows) - gram) for w in shifted]
+def exact_gradient(
+    kernel: QuantumKernel, weights: np.ndarray, rows: np.ndarray, target: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The alignment and its gradient, by finite differences of an exact kernel."""
+    shifted = weights + _STEP * np.eye(len(weights))
+    base = _states(kernel, weights[None], rows)
+    if base is None:
+        gram = with_weights(kernel, weights)(rows)
+        alignment, slopes = centred_alignment(gram, target)
+        changes = [np.vdot(slopes, with_weights(kernel, one)(rows) - gram) for one in shifted]
         return alignment, np.divide(changes, _STEP)
 
-    def spsa_gradient(self, weights: np.ndarray, shift: np.ndarray) -> tuple[float, np.ndarray]:
-        """The same from two matrices, at `weights ± shift`, however many weights there are."""
-        if self.kernel.device is not None:  # in one job
-            device, shots = self.kernel.device_and_shots()
-            device.measure(
-                self._requests(weights, shift), shots, draw_seed(self.kernel.random_state)
-            )
-        above, below = (
-            self.alignment(self.kernel_at(weights + s)(self.rows))[0] for s in (shift, -shift)
-        )
-        return (above + below) / 2, (above - below) / (2 * shift)
+    # One Gram matrix gives the derivative by each state, so shifted states need no other.
+    with single_threaded_blas(len(rows) * base.size):
+        real, imaginary = base.reshape(len(rows), 2, -1).swapaxes(0, 1)
+        states = real + 1j * imaginary
+        overlaps = states.conj() @ states.T
+        alignment, slopes = centred_alignment(overlaps.real**2 + overlaps.imag**2, target)
+        by_state = 4 * (slopes * overlaps).T @ states
+        direction = np.hstack([by_state.real, by_state.imag]).ravel()
+        batches = gen_batches(len(shifted), max(1, _BYTES_PER_BATCH // base.nbytes))
+        moved = np.concatenate([_states(kernel, shifted[b], rows) @ direction for b in batches])
+        return alignment, (moved - base @ direction) / _STEP
 
-    def spsa_cost(self, weights: np.ndarray, shift: np.ndarray) -> Cost:
-        device, shots = self.kernel.device_and_shots()
-        return device.cost(self._requests(weights, shift), shots)
 
-    def _requests(self, weights: np.ndarray, shift: np.ndarray) -> list[Request]:
-        kernels = (self.kernel_at(weights + s) for s in (shift, -shift))
-        return [request for kernel in kernels for request in kernel.requests(self.rows)]
+def spsa_gradient(
+    kernel: QuantumKernel,
+    weights: np.ndarray,
+    shift: np.ndarray,
+    rows: np.ndarray,
+    target: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The same from two matrices, at `weights ± shift`, however many weights there are."""
+    if kernel.device is not None:  # both in one job
+        device, shots = kernel.device_and_shots()
+        requests = spsa_requests(kernel, weights, shift, rows)
+        device.measure(requests, shots, draw_seed(kernel.random_state))
+    above, _ = centred_alignment(with_weights(kernel, weights + shift)(rows), target)
+    below, _ = centred_alignment(with_weights(kernel, weights - shift)(rows), target)
+    return (above + below) / 2, (above - below) / (2 * shift)
 
-    def _statevector_engine(self) -> VectorEngine | None:
-        if not isinstance(kernel := self.kernel, FidelityKernel):
-            return None
-        feature_map, n_features = as_feature_map(kernel.feature_map), self.rows.shape[1]
-        engine = compile_engine(feature_map, n_features, None, kernel.engine, kernel.max_bond)
-        return engine if isinstance(engine, VectorEngine) else None
 
-    def _through_states(
-        self, engine: VectorEngine, weights: np.ndarray, shifted: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        """One Gram matrix gives the derivative by each state, so shifted states need no other."""
-        feature_map = as_feature_map(self.kernel.feature_map)
-        n_threads = thread_count(self.kernel.n_jobs)
-        rows = self.rows * self.kernel.bandwidth
+def spsa_requests(
+    kernel: QuantumKernel, weights: np.ndarray, shift: np.ndarray, rows: np.ndarray
+) -> list[Request]:
+    """What `spsa_gradient` asks of a device."""
+    above = with_weights(kernel, weights + shift).requests(rows)
+    below = with_weights(kernel, weights - shift).requests(rows)
+    return above + below
 
-        def states(settings: np.ndarray) -> np.ndarray:
-            values = np.vstack(
-                [feature_map.with_weights(w).parameter_values(rows) for w in settings]
-            )
-            vectors = engine.prepare(values, as_effects=False, n_threads=n_threads).rows
-            return vectors.reshape(len(settings), -1)
 
-        (base,) = states(weights[None])
-        with single_threaded_blas(len(rows) * base.size):
-            real, imaginary = base.reshape(len(rows), 2, -1).swapaxes(0, 1)
-            psi = real + 1j * imaginary
-            overlaps = psi.conj() @ psi.T
-            alignment, slopes = self.alignment(overlaps.real**2 + overlaps.imag**2)
-            pull = 4 * (slopes * overlaps).T @ psi
-            direction = np.hstack([pull.real, pull.imag]).ravel()
-            batches = gen_batches(len(shifted), max(1, _BYTES_PER_BATCH // base.nbytes))
-            moved = np.concatenate([states(shifted[batch]) @ direction for batch in batches])
-            return alignment, (moved - base @ direction) / _STEP
+def _states(kernel: QuantumKernel, weights: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+    """For each row of `weights`, all rows' states in a line, each with its real parts first.
+
+    `None` unless the kernel is the overlap of whole statevectors.
+    """
+    if not isinstance(kernel, FidelityKernel):
+        return None
+    feature_map = as_feature_map(kernel.feature_map)
+    engine = compile_engine(feature_map, rows.shape[1], None, kernel.engine, kernel.max_bond)
+    if not isinstance(engine, VectorEngine):
+        return None
+    rows = rows * kernel.bandwidth
+    values = np.vstack([feature_map.with_weights(one).parameter_values(rows) for one in weights])
+    vectors = engine.prepare(values, as_effects=False, n_threads=thread_count(kernel.n_jobs)).rows
+    return vectors.reshape(len(weights), -1)

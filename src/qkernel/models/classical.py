@@ -1,68 +1,98 @@
-"""Classical kernels, called like quantum ones: without `Y` for the Gram matrix."""
+"""Classical kernels that are fitted and called as quantum ones are, so that only they differ."""
+
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
+from sklearn.base import BaseEstimator
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+
+from qkernel.kernels.diagnostics import centred_alignment, target_kernel
 
 _ROWS_ALIGNED = 400
 
 
 def scale_gamma(X: np.ndarray) -> float:
+    """scikit-learn's gamma="scale"."""
     return 1 / (X.shape[1] * float(X.var()) or 1)
 
 
-def linear(X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
-    return X @ (X if Y is None else Y).T
+class ClassicalKernel(BaseEstimator):
+    """One of scikit-learn's pairwise kernels, or Tanimoto's.
+
+    Args:
+        metric: "linear", "rbf", "polynomial" or "tanimoto".
+        bandwidth: The root of gamma. At "auto", gamma is scikit-learn's "scale".
+        degree: Of the polynomial (gamma x·y + 1)^degree. That is scaled to 1 for a typical
+            standardised row, so that C means the same at every bandwidth.
+        weights: A factor on each feature.
+    """
+
+    def __init__(
+        self,
+        metric: str,
+        bandwidth: float | str = "auto",
+        degree: int = 3,
+        weights: np.ndarray | None = None,
+    ) -> None:
+        self.metric = metric
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.weights = weights
+
+    def fit(self, X: np.ndarray) -> Self:
+        self.X_fit_ = X
+        self._scale = scale_gamma(self._weighted(X))
+        self.bandwidth_ = self._scale**0.5 if self.bandwidth == "auto" else float(self.bandwidth)
+        return self
+
+    def __call__(self, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+        if self.metric == "tanimoto":
+            return tanimoto(X, Y)
+        gamma = self.bandwidth_**2
+        options = {"gamma": gamma}
+        if self.metric == "polynomial":
+            typical = gamma / self._scale + 1
+            options = {"gamma": gamma / typical, "coef0": 1 / typical, "degree": self.degree}
+        return pairwise_kernels(
+            self._weighted(X), self._weighted(Y), self.metric, filter_params=True, **options
+        )
+
+    def _weighted(self, X: np.ndarray | None) -> Any:
+        return X if X is None or self.weights is None else X * self.weights
 
 
-def rbf(X: np.ndarray, Y: np.ndarray | None = None, *, gamma: float) -> np.ndarray:
-    Y = X if Y is None else Y
-    # −γ‖x − y‖² as one product, with the squared lengths as two more columns.
-    left = np.column_stack([2 * X, -np.square(X).sum(axis=1), -np.ones(len(X))])
-    right = np.column_stack([Y, np.ones(len(Y)), np.square(Y).sum(axis=1)])
-    exponents = gamma * left @ right.T
-    return np.exp(exponents, out=exponents)
+class TrainedRBF(BaseEstimator):
+    """RBF with a weight for each feature, which is what `TrainedKernel` gives a quantum map."""
 
+    def __init__(self, max_iter: int) -> None:
+        self.max_iter = max_iter
 
-def aligned_weights(X: np.ndarray, y: np.ndarray, n_steps: int) -> np.ndarray:
-    """The weight on each feature that maximises RBF's centred alignment with the targets."""
-    sample = np.random.default_rng(0).permutation(len(y))[:_ROWS_ALIGNED]
-    rows, gamma = X[sample], scale_gamma(X)
-    targets = y[sample, None] if y.dtype.kind == "f" else np.eye(y.max() + 1)[y[sample]]
-    targets = (targets - targets.mean(axis=0)) / (targets.std() or 1)
-    ideal = targets @ targets.T
-    ideal /= np.linalg.norm(ideal) or 1
+    def trained_on(self, X: np.ndarray, y: np.ndarray) -> ClassicalKernel:
+        """The fitted kernel of the highest centred alignment. Floats in `y` are quantities."""
+        sample = np.random.default_rng(0).permutation(len(y))[:_ROWS_ALIGNED]
+        rows = X[sample]
+        target = target_kernel(y[sample], continuous=y.dtype.kind == "f")
+        gamma = scale_gamma(X)
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        gram = rbf(rows * weights, gamma=gamma)
-        centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
-        size = np.linalg.norm(centred) or 1
-        alignment = np.vdot(centred, ideal) / size
-        pull = gram * (ideal - alignment * centred / size) / size
-        spread = pull.sum(axis=1) @ rows**2 - (rows * (pull @ rows)).sum(axis=0)
-        return -alignment, 4 * gamma * weights * spread
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            gram = rbf_kernel(rows * weights, gamma=gamma)
+            alignment, slopes = centred_alignment(gram, target)
+            # For each feature, ½ Σᵢⱼ pullᵢⱼ (xᵢ − xⱼ)², without an array of all the differences.
+            pull = gram * slopes
+            spread = pull.sum(axis=1) @ rows**2 - (rows * (pull @ rows)).sum(axis=0)
+            return -alignment, 4 * gamma * weights * spread
 
-    start = np.ones(X.shape[1])
-    return minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": n_steps}).x
-
-
-def polynomial(
-    X: np.ndarray, Y: np.ndarray | None = None, *, gamma: float, degree: int, constant: float = 0
-) -> np.ndarray:
-    base = gamma * X @ (X if Y is None else Y).T
-    base += constant
-    power = base * base if degree > 1 else base
-    for _ in range(degree - 2):  # ** is many times slower
-        power *= base
-    return power
-
-
-def sigmoid(X: np.ndarray, Y: np.ndarray | None = None, *, gamma: float) -> np.ndarray:
-    return np.tanh(gamma * linear(X, Y))
+        start = np.ones(X.shape[1])
+        options = {"maxiter": self.max_iter}
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+        return ClassicalKernel("rbf", weights=best.x).fit(X)
 
 
 def tanimoto(X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
     """The share of two fingerprints' bits that both have."""
-    X, Y = X.astype(np.float32), None if Y is None else Y.astype(np.float32)  # exact for counts
-    shared = linear(X, Y).astype(float)
-    either = X.sum(axis=1)[:, None] + (X if Y is None else Y).sum(axis=1) - shared
+    X = X.astype(np.float32)  # exact for counts, and twice as fast
+    Y = X if Y is None else Y.astype(np.float32)
+    shared = (X @ Y.T).astype(float)
+    either = X.sum(axis=1)[:, None] + Y.sum(axis=1) - shared
     return np.divide(shared, either, out=np.ones_like(shared), where=either > 0)

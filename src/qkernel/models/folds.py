@@ -14,13 +14,16 @@ from qkernel.errors import InputError
 INNER_FOLDS = 3
 CONFIDENCE = 0.95
 
+InnerFolds = Sequence[tuple[np.ndarray, np.ndarray]]
+"""For each, the positions of the rows to fit on and of the rows to validate on."""
+
 
 @dataclass(frozen=True)
 class Fold:
     train: np.ndarray
     test: np.ndarray
-    inner: Sequence[tuple[np.ndarray, np.ndarray]] = ()
-    """Rows to fit on and rows to validate on, as positions within `train`."""
+    inner: InnerFolds = ()
+    """As positions within `train`."""
     n_fitted: int | None = None
     """If set, only this many of `train` are ever fitted on."""
 
@@ -42,7 +45,7 @@ def nested_folds(y: np.ndarray, n_folds: int, repeats: int, seed: int) -> list[F
     folds = []
     for train, test in outer.split(y, y):
         if np.bincount(y[train]).min() < 2:
-            raise InputError("a class is too small for so few folds; raise --folds")
+            raise InputError("a class is too small for so few folds; raise `folds`")
         inner = StratifiedKFold(most(INNER_FOLDS, y[train]), shuffle=True, random_state=seed)
         folds.append(Fold(train, test, list(inner.split(train, y[train]))))
     return folds
@@ -75,30 +78,25 @@ def fold_correlation(folds: Sequence[Fold]) -> float:
     return max(test_share, float(shared))
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over folds, its 95% interval, and the two-sided p-value against a mean of 0."""
-
-    mean: float
-    low: float
-    high: float
-    p_value: float
-
-
 def corrected_estimate(
     values: ArrayLike, correlation: float, bounds: tuple[float, float], least_deviation: float = 0
-) -> Estimate:
+) -> dict[str, float]:
     """Student's t, with the variance of the mean widened from s²/k to s² (1/k + ρ/(1 − ρ)).
 
     Args:
         least_deviation: A floor for s. Scores on few rows are coarse, and can agree by chance.
+
+    Returns:
+        The `mean`, its 95% interval from `low` to `high`, and the `p_value` against a mean of 0.
     """
     values = np.asarray(values)
-    mean, count = float(values.mean()), len(values)
+    mean = float(values.mean())
+    count = len(values)
     if correlation >= 1 or count < 2:  # one split, however often, has no spread to go by
-        return Estimate(mean, *bounds, 1.0)
+        return {"mean": mean, "low": bounds[0], "high": bounds[1], "p_value": 1.0}
     deviation = max(values.std(ddof=1), least_deviation, np.finfo(float).eps)
     error = deviation * np.sqrt(1 / count + correlation / (1 - correlation))
     reach = error * stats.t.isf((1 - CONFIDENCE) / 2, count - 1)
     low, high = np.clip([mean - reach, mean + reach], *bounds).tolist()
-    return Estimate(mean, low, high, float(2 * stats.t.sf(abs(mean) / error, count - 1)))
+    p_value = float(2 * stats.t.sf(abs(mean) / error, count - 1))
+    return {"mean": mean, "low": low, "high": high, "p_value": p_value}

@@ -1,121 +1,222 @@
-"""What the support vector machines share: scaling, the kernel, its repair, and landmarks."""
+"""Scale → kernel → repair → SVM: the steps that every kernel model takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkernel.checks import check_choice, check_count, check_flag, check_number, check_positive
+from qkernel.checks import check_choice, check_count, check_number, check_positive
 from qkernel.errors import InputError
 from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.base import QuantumKernel
-from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import Seed
 from qkernel.kernels.psd import METHODS, PSDDiagnostics, PSDRepair, repair_psd
-from qkernel.models.nystrom import choose_landmarks, fit_on_landmarks
+from qkernel.models.classical import ClassicalKernel, TrainedRBF
+from qkernel.models.nystrom import NystromFeatures, choose_landmarks, landmark_block
+from qkernel.models.training import TrainedKernel, own_kernel
+
+Kernel: TypeAlias = QuantumKernel | TrainedKernel | ClassicalKernel | TrainedRBF | None
 
 _ENTRIES_PER_BATCH = 2**25
+_MOST_PRIMAL_ITERATIONS = 10_000
 
 
-def own_kernel(kernel: QuantumKernel | None) -> QuantumKernel:
-    """An estimator's copy of its `kernel` argument, in which an unset bandwidth is "auto"."""
-    if not isinstance(kernel, QuantumKernel | None):
-        raise InputError(
-            "kernel must be a FidelityKernel or a ProjectedKernel, as in FidelityKernel(ZZMap()); "
-            f"got {kernel!r}"
-        )
-    own = FidelityKernel() if kernel is None else clone(kernel)
-    return own.set_params(bandwidth="auto") if own.bandwidth is None else own
+def takes_standardised_rows(kernel: Kernel, n_features: int) -> bool:
+    """Not if the kernel's map encodes only a row's direction, which centring would change."""
+    if isinstance(kernel, TrainedKernel):
+        kernel = own_kernel(kernel.kernel)
+    if not isinstance(kernel, QuantumKernel):
+        return True
+    return not as_feature_map(kernel.feature_map).normalises_rows
 
 
 class KernelMachine(BaseEstimator, ABC):
-    kernel: QuantumKernel | None
+    """What `QuantumSVC` and `QuantumSVR` share.
+
+    `fit` is `fit_kernel`, `training_inputs` and `fit_solver` in turn. A search takes these steps
+    itself, so that one Gram matrix serves many values of C and many folds. The solver's "inputs"
+    are the repaired kernel values against all training rows or, with landmarks, Nyström features.
+    """
+
+    kernel: Kernel
     C: float
-    scale: bool
+    scale: bool | str
     psd: str | bool | None
     psd_epsilon: float
     n_landmarks: int | None
     random_state: Seed
+    tol: float
+    max_iter: int
 
-    @abstractmethod
-    def _dual_solver(self) -> Any:
-        """scikit-learn's machine for a precomputed kernel."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the scaler, the kernel and the support vector machine.
 
-    @abstractmethod
-    def _linear_solver(self) -> Any:
-        """Its counterpart for Nyström features."""
+        Args:
+            X: The training rows, of shape (n, features).
+            y: Their targets, of shape (n,).
+            sample_weight: Factors on `C`, of shape (n,). Rows of weight 0 are left out.
 
-    def _fit(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, used: np.ndarray
-    ) -> None:
-        kernel, psd_method = own_kernel(self.kernel), self._checked_psd_method()
-        solver = self._dual_solver() if self.n_landmarks is None else self._linear_solver()
-        solver._validate_params()  # before any kernel is computed
-        self.scaler_ = None
-        if self.scale and not as_feature_map(kernel.feature_map).normalises_rows:
-            self.scaler_ = StandardScaler().set_output(transform="default")
-            rows = self.scaler_.fit_transform(rows, sample_weight=weights)
-        self.kernel_ = kernel.fit(rows)
-        self._repair: PSDRepair | None = None
-        self.psd_diagnostics_: PSDDiagnostics | None = None
-        if self.n_landmarks is None:
-            gram = self.kernel_(rows)
-            if psd_method:
-                self._repair = repair_psd(gram, self.psd_epsilon, psd_method)
-                gram, self.psd_diagnostics_ = self._repair.matrix, self._repair.diagnostics
-            self.solver_ = solver.fit(gram, targets, weights)
-            self._columns, self.n_support_ = solver.support_, solver.n_support_
-        else:
-            self._columns = choose_landmarks(len(rows), self.n_landmarks, self.random_state)
-            self.solver_ = fit_on_landmarks(solver, kernel, rows, self._columns, targets, weights)
-        self.n_iter_, self.support_ = solver.n_iter_, used[self._columns]
-
-    def _weighted_rows(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **checks: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The arguments of `_fit`: the rows that have a weight, and their positions."""
-        rows, targets = validate_data(self, X, y, dtype=np.float64, **checks)
-        weights = _check_sample_weight(sample_weight, rows, ensure_non_negative=True)
+        Returns:
+            The fitted model.
+        """
+        rows, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=is_regressor(self))
+        weights = _checked_weights(sample_weight, len(rows))
         # libsvm drops weightless rows and then misnumbers a precomputed kernel's columns.
         used = np.flatnonzero(weights)
-        return rows[used], targets[used], weights[used], used
+        self._check(targets[used])
+        self.fit_kernel(rows[used], targets[used], weights[used])
+        self.fit_solver(self.training_inputs(), targets[used], weights[used])
+        self.support_ = used[self._columns]
+        return self
 
-    def _checked_psd_method(self) -> str | None:
-        check_flag("scale", self.scale)
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class or value of each row of `X`, of shape (m,)."""
+        return self._apply("predict", X)
+
+    def fit_kernel(
+        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Self:
+        """Fit `scaler_` and `kernel_`. No Gram matrix is computed yet."""
+        self.n_features_in_ = rows.shape[1]
+        self.scaler_ = None
+        wants_scaling = self.scale and self.scale != "target"
+        if wants_scaling and takes_standardised_rows(self.kernel, rows.shape[1]):
+            self.scaler_ = StandardScaler().set_output(transform="default")
+            self.scaler_.fit(rows, sample_weight=weights)
+        self.kernel_ = self._fitted_kernel(self.scaled(rows), y)
+        self.repair_: PSDRepair | None = None
+        self._nystrom: NystromFeatures | None = None
+        self.psd_diagnostics_: PSDDiagnostics | None = None
+        return self
+
+    def training_inputs(self, gram: np.ndarray | None = None) -> np.ndarray:
+        """The solver's inputs for the training rows, from their `gram` if the caller has it."""
+        rows = self.kernel_.X_fit_
+        if self.n_landmarks is not None:
+            landmarks = choose_landmarks(len(rows), self.n_landmarks, self.random_state)
+            block = landmark_block(self.kernel_, rows, landmarks)
+            self._nystrom = NystromFeatures(landmarks, block.shots)
+            return self._nystrom.fit_transform(block.values)
+        if gram is None:
+            gram = self.kernel_(rows)
+        method = self._psd_method()
+        if method is None:
+            return gram
+        self.repair_ = repair_psd(gram, self.psd_epsilon, method)
+        self.psd_diagnostics_ = self.repair_.diagnostics
+        return self.repair_.matrix
+
+    def fit_solver(
+        self, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Self:
+        """Fit `solver_` on `training_inputs`, or on those of the first rows only."""
+        self.solver_ = self._fitted_solver(inputs, y, weights)
+        self.n_iter_ = self.solver_.n_iter_
+        if self._nystrom is None:
+            self._columns = self.solver_.support_
+        else:
+            self._columns = self._nystrom.landmarks
+        self.support_ = self._columns
+        return self
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        """The number of support vectors in each class. A model on landmarks has none."""
+        return self.solver_.n_support_
+
+    def scaled(self, rows: np.ndarray) -> np.ndarray:
+        """The rows as `kernel_` takes them."""
+        return rows if self.scaler_ is None else self.scaler_.transform(rows)
+
+    def needed_rows(self) -> np.ndarray:
+        """The scaled training rows against which a prediction evaluates the kernel."""
+        if self.repair_:  # it mixes all columns
+            return self.kernel_.X_fit_
+        return self.kernel_.X_fit_[self._columns]
+
+    def solver_inputs(self, block: np.ndarray) -> np.ndarray:
+        """The solver's inputs for other rows, from their kernel values against `needed_rows`."""
+        width = self.solver_.n_features_in_
+        if self._nystrom:
+            return self._nystrom.transform(block)
+        if self.repair_:
+            return self.repair_.carry_over(block)[:, :width]
+        inputs = np.zeros((len(block), width))
+        inputs[:, self._columns] = block
+        return inputs
+
+    def apply_solver(self, method: str, inputs: np.ndarray) -> np.ndarray:
+        """What `method`, such as "predict", gives for the rows that have these inputs."""
+        return getattr(self.solver_, method)(inputs)
+
+    @abstractmethod
+    def _fitted_solver(self, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
+        """scikit-learn's machine for a precomputed kernel or, with landmarks, its linear one."""
+
+    def _check(self, y: np.ndarray) -> None:
+        """Find mistakes before any kernel is computed, or paid for."""
         check_positive("C", self.C)
-        method = None
-        if self.psd is not None and self.psd is not False:
-            method = check_choice("psd", "clip" if self.psd is True else self.psd, METHODS)
-            check_number("psd_epsilon", self.psd_epsilon, low=0)
+        check_positive("tol", self.tol)
+        check_count("max_iter", self.max_iter, least=-1)
+        method = self._psd_method()
         if self.n_landmarks is not None:
             check_count("n_landmarks", self.n_landmarks)
             if method not in (None, "clip"):
                 raise InputError(
                     "with n_landmarks, negative eigenvalues are always clipped; leave out psd"
                 )
-        return method
 
-    def _apply(self, method: Callable[[np.ndarray], np.ndarray], X: ArrayLike) -> np.ndarray:
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
-        if self.scaler_ is not None:
-            rows = self.scaler_.transform(rows)
-        batches = gen_batches(len(rows), max(1, _ENTRIES_PER_BATCH // self.solver_.n_features_in_))
-        return np.concatenate([method(self._against_training(rows[batch])) for batch in batches])
+    def _psd_method(self) -> str | None:
+        if self.psd is None or self.psd is False:
+            return None
+        check_number("psd_epsilon", self.psd_epsilon, low=0)
+        return "clip" if self.psd is True else check_choice("psd", self.psd, METHODS)
 
-    def _against_training(self, rows: np.ndarray) -> np.ndarray:
-        training = self.kernel_.X_fit_
-        if self._repair:  # mixes all columns
-            return self._repair.carry_over(self.kernel_(rows, training))
-        if isinstance(self.solver_, Pipeline):
-            return self.kernel_(rows, training[self._columns])
-        block = np.zeros((len(rows), len(training)))
-        if len(self._columns):  # a regression within its tolerance has no support vector
-            block[:, self._columns] = self.kernel_(rows, training[self._columns])
-        return block
+    def _fitted_kernel(self, rows: np.ndarray, y: np.ndarray) -> Any:
+        kernel = self.kernel
+        if isinstance(kernel, TrainedRBF):
+            return kernel.trained_on(rows, y)
+        if isinstance(kernel, ClassicalKernel):
+            return clone(kernel).fit(rows)
+        if not isinstance(kernel, TrainedKernel):
+            return own_kernel(kernel).fit(rows)
+        training = clone(kernel)
+        if training.task == "auto":
+            training.task = "regression" if is_regressor(self) else "classification"
+        return training.fit(rows, y, with_gram=self.n_landmarks is None).kernel_
+
+    def _primal_settings(self) -> dict[str, Any]:
+        """For liblinear's primal solver, which draws no random numbers and suits many rows."""
+        steps = _MOST_PRIMAL_ITERATIONS if self.max_iter == -1 else self.max_iter
+        return {"C": self.C, "tol": self.tol, "max_iter": steps, "dual": False, "random_state": 0}
+
+    def _apply(self, method: str, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self, "solver_")
+        rows = self.scaled(validate_data(self, X, dtype=np.float64, reset=False))
+        columns = self.needed_rows()
+        batch_size = max(1, _ENTRIES_PER_BATCH // self.solver_.n_features_in_)
+        results = []
+        for batch in gen_batches(len(rows), batch_size):
+            block = np.empty((len(rows[batch]), 0))
+            if len(columns):  # a regression within its tolerance has no support vector
+                block = self.kernel_(rows[batch], columns)
+            results.append(self.apply_solver(method, self.solver_inputs(block)))
+        return np.concatenate(results)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
+    weights = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight must have shape ({n_rows},), got {weights.shape}")
+    if not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError("sample_weight must hold finite numbers, and no negative ones")
+    if not weights.any():
+        raise InputError("sample_weight must hold at least one non-zero number")
+    return weights

@@ -1,23 +1,20 @@
 """The Nyström method: a linear model on each row's kernel values against a few landmarks."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.pipeline import Pipeline, make_pipeline
 
 from qkernel.checks import check_count
-from qkernel.engines.resources import (
-    require_free,
-)
+from qkernel.engines.resources import require_free
 from qkernel.errors import InputError
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed, draw_seed
+from qkernel.models.classical import ClassicalKernel
 
 # The features, and liblinear's copy of them, which has an index beside each value.
 _BYTES_PER_ENTRY = 8 + 16
-_MOST_ITERATIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,14 +33,29 @@ def choose_landmarks(n_rows: int, count: int, random_state: Seed) -> np.ndarray:
     return np.sort(generator.choice(n_rows, count, replace=False))
 
 
-def landmark_block(kernel: QuantumKernel, rows: np.ndarray, landmarks: np.ndarray) -> LandmarkBlock:
-    """The landmarks' Gram matrix, and the other rows against them: under n·m entries."""
+def landmark_block(
+    kernel: QuantumKernel | ClassicalKernel, rows: np.ndarray, landmarks: np.ndarray
+) -> LandmarkBlock:
+    """The landmarks' Gram matrix, and the other rows against them: under n·m entries.
+
+    Args:
+        kernel: One with a fixed bandwidth, or a fitted one.
+        rows: Of shape (n, features).
+        landmarks: The m positions among them that `choose_landmarks` gives.
+
+    >>> from qkernel import FidelityKernel
+    >>> landmark_block(FidelityKernel(), np.eye(3), choose_landmarks(3, 2, 0)).values.shape
+    (3, 2)
+    """
     purpose = f"a model on {len(rows)} rows and {len(landmarks)} landmarks"
     require_free(_BYTES_PER_ENTRY * len(rows) * len(landmarks), purpose, "use fewer landmarks")
+    if isinstance(kernel, ClassicalKernel):
+        return LandmarkBlock(kernel(rows, rows[landmarks]), landmarks)
     others = np.setdiff1d(np.arange(len(rows)), landmarks)
     if kernel.device is not None and len(others):
         kernel.prefetch(rows[others], rows[landmarks], with_gram=True)
-    gram, values = kernel.estimate(rows[landmarks]), np.empty((len(rows), len(landmarks)))
+    gram = kernel.estimate(rows[landmarks])
+    values = np.empty((len(rows), len(landmarks)))
     values[landmarks] = gram.values
     if len(others):
         values[others] = kernel(rows[others], rows[landmarks])
@@ -61,6 +73,14 @@ class NystromFeatures(TransformerMixin, BaseEstimator):
     Args:
         landmarks: Their positions among the rows that `fit` is given.
         shots: Behind each value, if they are sampled.
+
+    Attributes:
+        projection_: V·Λ^(-1/2), of shape (landmarks, features).
+        centre_: The mean of the training rows' features, which `transform` subtracts.
+
+    >>> NystromFeatures(np.arange(1)).fit_transform(np.array([[1.0], [0.5]]))
+    array([[ 0.25],
+           [-0.25]])
     """
 
     def __init__(self, landmarks: np.ndarray, shots: int | None = None) -> None:
@@ -68,6 +88,7 @@ class NystromFeatures(TransformerMixin, BaseEstimator):
         self.shots = shots
 
     def fit(self, block: np.ndarray, y: object = None) -> Self:
+        """Find the projection from the training rows' `block`, of shape (n, landmarks)."""
         gram = block[self.landmarks]
         values, vectors = np.linalg.eigh((gram + gram.T) / 2)
         # Noise spreads the eigenvalues to both sides, so the most negative one measures it.
@@ -87,29 +108,7 @@ class NystromFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, block: np.ndarray) -> np.ndarray:
+        """The features of the rows that have these kernel values against the landmarks."""
         features = block @ self.projection_
         features -= self.centre_
         return features
-
-
-def primal_settings(C: float, tol: float, max_iter: int) -> dict[str, Any]:
-    """For liblinear's primal solver, which draws no random numbers and suits many rows."""
-    iterations = _MOST_ITERATIONS if max_iter == -1 else max_iter
-    return {"C": C, "tol": tol, "max_iter": iterations, "dual": False, "random_state": 0}
-
-
-def fit_on_landmarks(
-    linear: Any,
-    kernel: QuantumKernel,
-    rows: np.ndarray,
-    landmarks: np.ndarray,
-    targets: np.ndarray,
-    sample_weight: np.ndarray | None = None,
-) -> Pipeline:
-    """Fit `linear` in place, and return a model of kernel values against the landmarks."""
-    block = landmark_block(kernel, rows, landmarks)
-    model = make_pipeline(NystromFeatures(landmarks, block.shots), linear)
-    features = model[0].fit(block.values).transform(block.values)
-    del block  # before liblinear copies the features
-    linear.fit(features, targets, sample_weight)
-    return model

@@ -1,13 +1,20 @@
 """A fitted quantum model as versioned JSON."""
 
 import base64
+import copy
 import io
 from dataclasses import asdict, dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from qiskit import qpy
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import gen_batches
 
 from qkernel import feature_maps
 from qkernel.errors import InputError
@@ -15,9 +22,8 @@ from qkernel.feature_maps import CircuitMap, FeatureMap, WeightedMap, as_feature
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
 from qkernel.kernels.mitigation.settings import Mitigation, as_mitigation
-from qkernel.models.nested import Model
-from qkernel.models.preprocessing import Projection
-from qkernel.models.solvers import Rule
+from qkernel.models.machine import KernelMachine
+from qkernel.models.tasks import class_scores
 from qkernel.noise.profile import NoiseProfile
 from qkernel.storage import read_json
 
@@ -26,26 +32,64 @@ MODEL_FILE = "model.json"
 _NAMED_MAPS = ("ZZMap", "ZMap", "PauliMap", "AngleMap", "AmplitudeMap", "ReuploadingMap")
 # The seed fixes the circuits that PEC samples.
 _PLAIN_SETTINGS = ("bandwidth", "gamma", "engine", "max_bond", "random_state")
+_ENTRIES_PER_BATCH = 2**24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredModel:
-    """A model with the names that it needs to read a table.
+    """link(k(x, support) @ weights + intercept), with the names that it needs to read a table.
 
-    It keeps the kernel's noise but draws no shots, so a row's score depends on that row alone.
+    A fitted scikit-learn model can be restored only from a pickle, so this is its plain form. It
+    keeps the kernel's noise but draws no shots, so a row's score depends on that row alone.
     """
 
-    model: Model
+    projection: dict[str, np.ndarray]
+    """x = ((row − centre) · scale) @ components + offset. Any of the four may be absent."""
+    kernel: QuantumKernel
+    support: np.ndarray
+    weights: np.ndarray
+    intercept: np.ndarray
+    link: str
+    """Where there is a margin for each pair of classes, "votes"; or else "identity"."""
     classes: list[str] | None
     """Unset for a regression."""
     columns: list[str]
     """The numeric columns that it reads. They follow the descriptors, if there are any."""
     smiles: str | None = None
 
-    @property
-    def kernel(self) -> QuantumKernel:
-        assert isinstance(self.model.kernel, QuantumKernel)
-        return self.model.kernel
+    @classmethod
+    def of(cls, fitted: Pipeline, **names: Any) -> Self:
+        """From what a search found for a quantum family, and `classes`, `columns` and `smiles`."""
+        model = fitted["model"]
+        # A regression within its tolerance has no support vector, and a kernel needs one row.
+        needed = model.needed_rows()
+        support = needed if len(needed) else model.kernel_.X_fit_[:1]
+        # The margins are linear in the kernel values, through any repair or Nyström features.
+        margins = _margins(model, np.eye(len(support) + 1, len(needed)))
+        return cls(
+            projection=_projection(fitted),
+            kernel=clone(model.kernel_).set_params(shots=None, n_jobs=None),
+            support=support,
+            weights=margins[:-1] - margins[-1],
+            intercept=margins[-1],
+            link="votes" if isinstance(model.solver_, SVC) else "identity",
+            **names,
+        )
+
+    def project(self, X: np.ndarray) -> np.ndarray:
+        """Raw rows as the kernel takes them."""
+        rows = (X - self.projection.get("centre", 0)) * self.projection.get("scale", 1)
+        if "components" in self.projection:
+            rows = rows @ self.projection["components"]
+        return rows + self.projection.get("offset", 0)
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        """A column for each class, of which the highest wins, or one of predicted values."""
+        rows = self.project(X)
+        batches = gen_batches(len(rows), max(1, _ENTRIES_PER_BATCH // len(self.support)))
+        sums = np.vstack([self.kernel(rows[b], self.support) @ self.weights for b in batches])
+        margins = sums + self.intercept
+        return _votes(margins, len(self.classes or ())) if self.link == "votes" else margins
 
     @property
     def kind(self) -> str:
@@ -54,7 +98,7 @@ class StoredModel:
     @property
     def width(self) -> int:
         """The features that reach the map."""
-        return self.model.support.shape[1]
+        return self.support.shape[1]
 
     @property
     def obstacle(self) -> str | None:
@@ -68,7 +112,8 @@ class StoredModel:
     def to_dict(self) -> dict[str, Any]:
         if self.obstacle:
             raise InputError(f"this model cannot be stored: {self.obstacle}")
-        model, noise, settings = self.model, self.kernel.noise, self.kernel.get_params(deep=False)
+        noise = self.kernel.noise
+        settings = self.kernel.get_params(deep=False)
         mitigation = settings.get("mitigation")
         return {
             "format_version": FORMAT_VERSION,
@@ -80,19 +125,18 @@ class StoredModel:
             **{name: settings[name] for name in _PLAIN_SETTINGS if name in settings},
             "noise": vars(noise) if isinstance(noise, NoiseProfile) else noise,
             "mitigation": mitigation and asdict(as_mitigation(mitigation)),
-            "projection": {
-                k: v.tolist() for k, v in vars(model.projection).items() if v is not None
-            },
-            "link": model.rule.link,
-            "intercept": model.rule.intercept.tolist(),
-            "weights": model.rule.weights.tolist(),
-            "support": model.support.tolist(),
+            "projection": {name: part.tolist() for name, part in self.projection.items()},
+            "link": self.link,
+            "intercept": self.intercept.tolist(),
+            "weights": self.weights.tolist(),
+            "support": self.support.tolist(),
         }
 
     @classmethod
     def load(cls, path: Path) -> Self:
         values = read_json(path)
-        if (found := values.get("format_version")) != FORMAT_VERSION:
+        found = values.get("format_version")
+        if found != FORMAT_VERSION:
             raise InputError(
                 f"{path} has format_version {found!r}, but this qkernel reads {FORMAT_VERSION}"
             )
@@ -107,17 +151,58 @@ class StoredModel:
                 noise=NoiseProfile(**noise) if isinstance(noise, dict) else noise,
                 **settings,
             )
-            projection = Projection(**{k: np.array(v) for k, v in values["projection"].items()})
-            rule = Rule(np.array(values["weights"]), np.array(values["intercept"]), values["link"])
-            model = Model(projection, kernel, np.array(values["support"]), rule)
-            return cls(model, values["classes"], values["columns"], values["smiles"])
+            return cls(
+                kernel=kernel,
+                projection={name: np.array(part) for name, part in values["projection"].items()},
+                support=np.array(values["support"]),
+                weights=np.array(values["weights"]),
+                intercept=np.array(values["intercept"]),
+                **{name: values[name] for name in ("link", "classes", "columns", "smiles")},
+            )
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"{path} is damaged; repeat the run that wrote it") from error
 
 
+def _projection(fitted: Pipeline) -> dict[str, np.ndarray]:
+    """Of a scaler, principal components, or those of standardised rows, which are centred."""
+    parts: dict[str, np.ndarray] = {}
+    for _, step in fitted.steps[:-1]:
+        if isinstance(step, StandardScaler):
+            parts |= {"centre": step.mean_, "scale": 1 / step.scale_}
+        elif isinstance(step, MinMaxScaler):
+            parts |= {"scale": step.scale_, "offset": step.min_}
+        elif step is not None:
+            parts["components"] = step.components_.T
+    return parts
+
+
+def _margins(model: KernelMachine, block: np.ndarray) -> np.ndarray:
+    """A column for each pair of classes, positive for the first; for each class; or just one."""
+    inputs = model.solver_inputs(block)
+    if not hasattr(model, "decision_function"):
+        return model.apply_solver("predict", inputs)[:, None]
+    if not isinstance(model.solver_, SVC):
+        return class_scores(model.solver_.decision_function(inputs))
+    by_pair = copy.copy(model.solver_).set_params(decision_function_shape="ovo")
+    margins = by_pair.decision_function(inputs)
+    return -margins[:, None] if margins.ndim == 1 else margins
+
+
+def _votes(margins: np.ndarray, n_classes: int) -> np.ndarray:
+    """`SVC.decision_function` from the pairs' margins: votes, with ties broken by their sum."""
+    pairs = np.array(list(combinations(range(n_classes), 2)))
+    first, second = np.eye(n_classes)[pairs.T]
+    summed = margins @ (first - second)
+    if n_classes == 2:
+        return summed
+    votes = (margins > 0) @ first + (margins <= 0) @ second
+    return votes + summed / (3 * (np.abs(summed) + 1))
+
+
 def _map_to_dict(feature_map: FeatureMap, n_features: int) -> dict[str, Any] | None:
     """`None` if a circuit and its weights are not all there is to the map."""
-    kind, options = type(feature_map), feature_map.get_params(deep=False)
+    kind = type(feature_map)
+    options = feature_map.get_params(deep=False)
     weights = feature_map.weight_values(n_features).tolist()
     if kind is WeightedMap:
         inner = _map_to_dict(as_feature_map(options["feature_map"]), n_features)
@@ -125,13 +210,13 @@ def _map_to_dict(feature_map: FeatureMap, n_features: int) -> dict[str, Any] | N
     options.pop("weights", None)
     is_plain = all(isinstance(value, str | int | float | None) for value in options.values())
     if kind in (getattr(feature_maps, name) for name in _NAMED_MAPS) and is_plain:
-        return {
-            "name": kind.__name__,
-            "options": options | ({"weights": weights} if weights else {}),
-        }
+        if weights:
+            options["weights"] = weights
+        return {"name": kind.__name__, "options": options}
     if kind.parameter_values not in (FeatureMap.parameter_values, CircuitMap.parameter_values):
         return None
-    qpy.dump(feature_map.build(n_features), buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    qpy.dump(feature_map.build(n_features), buffer)
     return {
         "name": "CircuitMap",
         "qpy": base64.b64encode(buffer.getvalue()).decode(),

@@ -1,26 +1,29 @@
 """Support vector classification on a quantum kernel."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
+from qkernel.checks import check_choice, check_flag
 from qkernel.errors import InputError
-from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed
-from qkernel.models.machine import KernelMachine
-from qkernel.models.nystrom import primal_settings
+from qkernel.models.machine import Kernel, KernelMachine
 
 
 class QuantumSVC(ClassifierMixin, KernelMachine):
     """A support vector classifier that works on raw features out of the box.
 
+    Two classes are told apart by the sign of f(x) = Σᵢ αᵢ k(x, xᵢ) + b, over the training rows
+    xᵢ. With more classes, each pair has a vote.
+
     Args:
-        kernel: An exact ZZ `FidelityKernel` if unset. An unset bandwidth is `"auto"`.
+        kernel: A `FidelityKernel`, a `ProjectedKernel`, or a `TrainedKernel`, which `fit` trains.
+            If unset, the exact ZZ fidelity kernel. An unset bandwidth is `"auto"`.
         C: The inverse strength of regularisation.
         scale: Standardise the features. Amplitude encoding is never scaled.
         psd: Repair the Gram matrix, and the test rows with it: `"clip"` (or `True`), `"shift"`
@@ -34,7 +37,10 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
         tol, max_iter, decision_function_shape, break_ties: As for scikit-learn's `SVC`.
 
     Attributes:
-        kernel_: The fitted copy of the kernel, with its `bandwidth_`.
+        classes_: The classes, sorted.
+        kernel_: The fitted copy of the kernel, with its `bandwidth_` and any trained weights.
+            `kernel_(kernel_.X_fit_)` is the Gram matrix that the model was fitted on.
+        solver_: The fitted `SVC` or, with landmarks, `LinearSVC`.
         scaler_: The fitted `StandardScaler`, or `None`.
         support_: The positions, among the training rows, of the support vectors or landmarks.
         psd_diagnostics_: What the repair did, or `None`.
@@ -47,7 +53,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
 
     def __init__(
         self,
-        kernel: QuantumKernel | None = None,
+        kernel: Kernel = None,
         C: float = 1.0,
         scale: bool = True,
         psd: str | bool | None = None,
@@ -74,42 +80,60 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, labels, weights, used = self._weighted_rows(X, y, sample_weight)
-        check_classification_targets(labels)
-        if len(classes := np.unique(labels)) < 2:
-            raise InputError(
-                f"y has only one class, {classes.tolist()[0]!r}; a classifier needs at least two"
-            )
-        self._fit(rows, labels, weights, used)
-        self.classes_ = classes
-        return self
-
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores in the order of `classes_`; with two classes, that of `classes_[1]`."""
-        check_is_fitted(self)
-        return self._apply(self.solver_.decision_function, X)
+        """Scores of shape (m, classes); with two classes, that of `classes_[1]`, of shape (m,)."""
+        return self._apply("decision_function", X)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self._apply(self.solver_.predict, X)
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
+        return self.solver_.classes_
 
-    def _dual_solver(self) -> SVC:
-        return SVC(
+    def _check(self, y: np.ndarray) -> None:
+        super()._check(y)
+        check_flag("scale", self.scale)
+        check_flag("break_ties", self.break_ties)
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        if self.n_landmarks is not None and self.decision_function_shape != "ovr":
+            raise InputError(
+                "with n_landmarks, classes are scored one against the rest; "
+                "leave out decision_function_shape"
+            )
+        if not isinstance(self.class_weight, dict | None):
+            check_choice("class_weight", self.class_weight, ["balanced"])
+        check_classification_targets(y)
+        classes = np.unique(y).tolist()
+        if len(classes) < 2:
+            raise InputError(
+                f"y has only one class, {classes[0]!r}; a classifier needs at least two"
+            )
+
+    def _fitted_solver(
+        self, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    ) -> SVC | LinearSVC:
+        class_weight = self.class_weight
+        # SVC takes as long over "balanced" as over a small fit, and LinearSVC would not weigh the
+        # rows that make up "the rest".
+        if class_weight == "balanced" or self.n_landmarks is not None:
+            factors = self._class_factors(y)
+            weights = factors if weights is None else factors * weights
+            class_weight = None
+        if self.n_landmarks is not None:
+            return LinearSVC(**self._primal_settings()).fit(inputs, y, weights)
+        solver = SVC(
             kernel="precomputed",
             C=self.C,
-            class_weight=self.class_weight,
+            class_weight=class_weight,
             tol=self.tol,
             max_iter=self.max_iter,
             decision_function_shape=self.decision_function_shape,
             break_ties=self.break_ties,
         )
+        return solver.fit(inputs, y, weights)
 
-    def _linear_solver(self) -> LinearSVC:
-        if self.decision_function_shape != "ovr":
-            raise InputError(
-                "with n_landmarks, classes are scored one against the rest; "
-                "leave out decision_function_shape"
-            )
-        settings = primal_settings(self.C, self.tol, self.max_iter)
-        return LinearSVC(class_weight=self.class_weight, **settings)
+    def _class_factors(self, y: np.ndarray) -> np.ndarray:
+        """Each row's class weight."""
+        classes, numbers, counts = np.unique(y, return_inverse=True, return_counts=True)
+        if self.class_weight == "balanced":
+            return len(y) / (len(classes) * counts[numbers])
+        return compute_class_weight(self.class_weight, classes=classes, y=y)[numbers]

@@ -1,27 +1,29 @@
 """Support vector regression on a quantum kernel."""
 
-from typing import Self
-
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVR
-from sklearn.utils.validation import check_is_fitted
 
-from qkernel.kernels.base import QuantumKernel
+from qkernel.checks import check_flag, check_number
 from qkernel.kernels.inputs import Seed
-from qkernel.models.machine import KernelMachine
-from qkernel.models.nystrom import primal_settings
+from qkernel.models.machine import Kernel, KernelMachine
 
 
 class QuantumSVR(RegressorMixin, KernelMachine):
     """Support vector regression that works on raw features and targets out of the box.
 
+    It predicts f(x) = Σᵢ αᵢ k(x, xᵢ) + b, over the training rows xᵢ.
+
     Args:
         scale: Standardise the features and the target, so that `C` and `epsilon` have no units.
+            `"target"` standardises the target alone.
         epsilon: Errors up to this size cost nothing.
         kernel, C, psd, psd_epsilon, n_landmarks, random_state, tol, max_iter: As for `QuantumSVC`.
+
+    Attributes:
+        kernel_, scaler_, support_, psd_diagnostics_: As for `QuantumSVC`.
+        solver_: The fitted `SVR` or, with landmarks, `LinearSVR`.
 
     >>> from sklearn.datasets import make_friedman2
     >>> X, y = make_friedman2(200, random_state=0)
@@ -31,9 +33,9 @@ class QuantumSVR(RegressorMixin, KernelMachine):
 
     def __init__(
         self,
-        kernel: QuantumKernel | None = None,
+        kernel: Kernel = None,
         C: float = 1.0,
-        scale: bool = True,
+        scale: bool | str = True,
         psd: str | bool | None = None,
         epsilon: float = 0.1,
         *,
@@ -54,27 +56,28 @@ class QuantumSVR(RegressorMixin, KernelMachine):
         self.tol = tol
         self.max_iter = max_iter
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, targets, weights, used = self._weighted_rows(X, y, sample_weight, y_numeric=True)
-        scaler = StandardScaler().fit(targets[:, None], sample_weight=weights)
-        self._offset = float(scaler.mean_[0]) if self.scale else 0.0
-        self._unit = float(scaler.scale_[0]) if self.scale else 1.0
-        self._fit(rows, (targets - self._offset) / self._unit, weights, used)
-        return self
+    def apply_solver(self, method: str, inputs: np.ndarray) -> np.ndarray:
+        """The predictions, in the target's units, for the rows that have these inputs."""
+        return self._offset + self._unit * super().apply_solver(method, inputs)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self._offset + self._unit * self._apply(self.solver_.predict, X)
+    def _check(self, y: np.ndarray) -> None:
+        super()._check(y)
+        check_number("epsilon", self.epsilon, low=0)
+        if self.scale != "target":
+            check_flag("scale", self.scale)
 
-    def _dual_solver(self) -> SVR:
-        return SVR(
-            kernel="precomputed",
-            C=self.C,
-            epsilon=self.epsilon,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
-
-    def _linear_solver(self) -> LinearSVR:
-        settings = primal_settings(self.C, self.tol, self.max_iter)
-        return LinearSVR(epsilon=self.epsilon, loss="squared_epsilon_insensitive", **settings)
+    def _fitted_solver(
+        self, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    ) -> SVR | LinearSVR:
+        self._offset = 0.0
+        self._unit = 1.0
+        if self.scale:
+            scaler = StandardScaler().fit(y[:, None], sample_weight=weights)
+            self._offset = float(scaler.mean_[0])
+            self._unit = float(scaler.scale_[0])
+        if self.n_landmarks is None:
+            solver = SVR(kernel="precomputed", C=self.C, tol=self.tol, max_iter=self.max_iter)
+        else:
+            solver = LinearSVR(loss="squared_epsilon_insensitive", **self._primal_settings())
+        solver.epsilon = self.epsilon
+        return solver.fit(inputs, (y - self._offset) / self._unit, weights)

@@ -1,21 +1,19 @@
-"""What is learnt: the solvers, and the metrics that judge them."""
+"""What is learnt: what a model is asked for, and the metrics that judge its answer."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
-from scipy.stats import rankdata
-
-from qkernel.models import solvers
-from qkernel.models.solvers import Solver
+from sklearn import metrics
 
 
 @dataclass(frozen=True)
 class Metric:
     title: str
     measure: Callable[[np.ndarray, np.ndarray], float]
-    """Of the targets, and a rule's scores for their rows."""
+    """Of the targets, and a model's response for their rows."""
     bounds: tuple[float, float] = (0.0, 1.0)
 
 
@@ -23,49 +21,48 @@ class Metric:
 class Task:
     metrics: Mapping[str, Metric]
     """The first one chooses among candidates and decides verdicts. For it, more is better."""
-    solvers: Mapping[str, Solver]
-    """What a family can ask for, by what it is given: "kernel", "features" or "nothing".
-
-    "landmarks" stands in for "kernel" on Nyström features.
-    """
+    methods: tuple[str, ...] = ("predict",)
+    """A model's response is from the first of these that it has."""
     is_regression: bool = False
 
     @property
     def criterion(self) -> str:
         return next(iter(self.metrics))
 
-
-def accuracy(y: np.ndarray, scores: np.ndarray) -> float:
-    return float(np.mean(scores.argmax(axis=1) == y))
-
-
-def balanced_accuracy(y: np.ndarray, scores: np.ndarray) -> float:
-    return float(np.mean(np.bincount(y, scores.argmax(axis=1) == y) / np.bincount(y)))
+    def method_of(self, model: object) -> str:
+        return next(method for method in self.methods if hasattr(model, method))
 
 
-def macro_f1(y: np.ndarray, scores: np.ndarray) -> float:
-    predicted = scores.argmax(axis=1)
-    sizes = np.bincount(y) + np.bincount(predicted, minlength=scores.shape[1])
-    return float(np.mean(2 * np.bincount(y, predicted == y) / sizes))
+def class_scores(response: np.ndarray) -> np.ndarray:
+    """A column for each class. For two classes, a decision function gives only the second."""
+    return np.column_stack([-response, response]) if response.ndim == 1 else response
 
 
-def macro_auc(y: np.ndarray, scores: np.ndarray) -> float:
-    """The area under the ROC curve of each class against the rest, averaged."""
-    counts = np.bincount(y)
-    rank_sums = np.bincount(y, rankdata(scores, axis=0)[np.arange(len(y)), y])
-    return float(np.mean((rank_sums / counts - (counts + 1) / 2) / (len(y) - counts)))
+def _balanced_accuracy(y: np.ndarray, response: np.ndarray) -> float:
+    predicted = class_scores(response).argmax(axis=1)
+    confusions = Counter(zip(y.tolist(), predicted.tolist(), strict=True))
+    return _balanced_accuracy_of(tuple(sorted(confusions.items())))
 
 
-def root_mean_square_error(y: np.ndarray, predicted: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(predicted[:, 0] - y))))
+@lru_cache(maxsize=1024)
+def _balanced_accuracy_of(confusions: tuple[tuple[tuple[int, int], int], ...]) -> float:
+    """The call takes as long as a small fit, and on few rows many candidates err alike."""
+    pairs, counts = zip(*confusions, strict=True)
+    true, predicted = np.transpose(pairs)
+    return metrics.balanced_accuracy_score(true, predicted, sample_weight=counts)
 
 
-def mean_absolute_error(y: np.ndarray, predicted: np.ndarray) -> float:
-    return float(np.mean(np.abs(predicted[:, 0] - y)))
+def _macro_f1(y: np.ndarray, response: np.ndarray) -> float:
+    return metrics.f1_score(y, class_scores(response).argmax(axis=1), average="macro")
 
 
-def r_squared(deviation: float, y: np.ndarray, predicted: np.ndarray) -> float:
-    return 1 - (root_mean_square_error(y, predicted) / deviation) ** 2
+def _macro_auc(y: np.ndarray, response: np.ndarray) -> float:
+    scores = class_scores(response)
+    return metrics.roc_auc_score(np.eye(scores.shape[1])[y], scores)
+
+
+def _r_squared(deviation: float, y: np.ndarray, predicted: np.ndarray) -> float:
+    return 1 - metrics.mean_squared_error(y, predicted) / deviation**2
 
 
 def regression(deviation: float = 1.0) -> Task:
@@ -73,36 +70,23 @@ def regression(deviation: float = 1.0) -> Task:
 
     A fold's own can be tiny or 0, as where it tests one group. A constant changes no choice.
     """
-    paths = {
-        "kernel": solvers.svr,
-        "landmarks": solvers.primal_svr,
-        "features": solvers.ridge,
-        "nothing": solvers.mean,
-    }
     return Task(
         {
-            "r2": Metric("R²", partial(r_squared, deviation), (-np.inf, 1.0)),
-            "rmse": Metric("RMSE", root_mean_square_error, (0.0, np.inf)),
-            "mae": Metric("MAE", mean_absolute_error, (0.0, np.inf)),
+            "r2": Metric("R²", partial(_r_squared, deviation), (-np.inf, 1.0)),
+            "rmse": Metric("RMSE", metrics.root_mean_squared_error, (0.0, np.inf)),
+            "mae": Metric("MAE", metrics.mean_absolute_error, (0.0, np.inf)),
         },
-        {name: partial(solvers.on_standard_target, path) for name, path in paths.items()},
         is_regression=True,
     )
 
 
 CLASSIFICATION = Task(
     {
-        "balanced_accuracy": Metric("Balanced accuracy", balanced_accuracy),
-        "roc_auc": Metric("ROC-AUC", macro_auc),
-        "f1": Metric("F1", macro_f1),
+        "balanced_accuracy": Metric("Balanced accuracy", _balanced_accuracy),
+        "roc_auc": Metric("ROC-AUC", _macro_auc),
+        "f1": Metric("F1", _macro_f1),
     },
-    {
-        "kernel": solvers.svm,
-        "landmarks": solvers.primal_svm,
-        "features": solvers.logistic,
-        "nothing": solvers.majority,
-    },
+    methods=("predict_proba", "decision_function"),
 )
-PLAIN_ACCURACY = Task(
-    {"accuracy": Metric("Accuracy", accuracy)}, {"kernel": partial(solvers.svm, plain=True)}
-)
+"""For classes that are numbered from 0."""
+PLAIN_ACCURACY = Task({"accuracy": Metric("Accuracy", metrics.accuracy_score)})

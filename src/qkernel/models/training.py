@@ -1,35 +1,49 @@
 """A scikit-learn step that fits a feature map's weights to the targets."""
 
 import warnings
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_choice, check_count, check_positive
 from qkernel.devices.cost import Cost
-from qkernel.devices.request import Request
 from qkernel.errors import InputError
 from qkernel.feature_maps import WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
+from qkernel.kernels.diagnostics import target_kernel
+from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import Seed, draw_seed
-from qkernel.models.alignment import Objective
-from qkernel.models.machine import own_kernel
+from qkernel.models.alignment import exact_gradient, spsa_gradient, spsa_requests, with_weights
 from qkernel.progress import progress
 
-_ADAM_DECAYS = 0.9, 0.999
-_SPSA_SHIFT, _SPSA_DECAY = 0.15, 0.101
+_MEAN_DECAY = 0.9
+_SQUARE_DECAY = 0.999
+_SPSA_SHIFT = 0.15
+_SPSA_DECAY = 0.101
 _PROBED_ROWS = 6
 _MOST_CLASSES = 20
 
 
-class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+def own_kernel(kernel: object) -> QuantumKernel:
+    """An estimator's copy of its `kernel` argument, in which an unset bandwidth is "auto"."""
+    if not isinstance(kernel, QuantumKernel | None):
+        raise InputError(
+            "kernel must be a FidelityKernel or a ProjectedKernel, as in FidelityKernel(ZZMap()); "
+            f"got {kernel!r}"
+        )
+    own = FidelityKernel() if kernel is None else clone(kernel)
+    return own.set_params(bandwidth="auto") if own.bandwidth is None else own
+
+
+class TrainedKernel(TransformerMixin, BaseEstimator):
     """Maximises centred kernel-target alignment with Adam, then transforms as the kernel does.
+
+    The alignment is ⟨K, T⟩ / (‖K‖ ‖T‖), for the centred Gram matrices K of the kernel and T of
+    the targets. It serves as a pipeline's step, or as the kernel of `QuantumSVC` or `QuantumSVR`.
 
     An exact kernel gives gradients. Under shots, noise or on a device they come from SPSA, at two
     matrices an iteration.
@@ -48,6 +62,12 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         kernel_: The trained copy, fitted on the rows.
         weights_: Its weights.
         history_: For each step, the `"alignment"` on its batch and the `"weights"` before it.
+
+    >>> from qkernel import AngleMap, FidelityKernel
+    >>> X = np.random.default_rng(0).normal(size=(60, 2))
+    >>> step = TrainedKernel(FidelityKernel(AngleMap()), max_iter=30).fit(X, X[:, 1] > 0)
+    >>> int(np.abs(step.weights_).argmax())  # the feature that matters
+    1
     """
 
     def __init__(
@@ -67,41 +87,57 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.task = task
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit(X, y, with_gram=False)
+    def fit(self, X: ArrayLike, y: ArrayLike, *, with_gram: bool = False) -> Self:
+        """Train a copy of the kernel.
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, *, with_gram: bool) -> Self:
+        Args:
+            X: The training rows, of shape (n, features).
+            y: Their classes or values, of shape (n,).
+            with_gram: On a device, the budget must also cover the Gram matrix of `X`.
+
+        Returns:
+            The fitted step.
+        """
         rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        rate, n_steps = check_positive("learning_rate", self.learning_rate), self._n_steps()
-        whole = Objective(self._untrained(rows), rows, self._targets(labels))
-        kernel, rng = whole.kernel, np.random.default_rng(draw_seed(self.random_state))
+        self._check()
+        is_continuous = self._is_continuous(labels)
+        if is_continuous:
+            labels = labels.astype(np.float64)
+        kernel = self._untrained(rows)
         weights = as_feature_map(kernel.feature_map).weight_values(rows.shape[1])
-        matters = _weights_that_matter(whole, weights)
-        unchecked = kernel.device and kernel.device.connect()
-
+        matters = _weights_that_matter(kernel, weights, rows.shape[1])
         is_exact = kernel.noise is None and kernel.device is None and kernel.shots is None
-        moments, decays = np.zeros((2, len(weights))), np.array(_ADAM_DECAYS)[:, None]
-        alignments, path = [], []
-        for step in progress(range(n_steps), "training the kernel"):
+        is_budgeted = kernel.device is None
+        if kernel.device is not None:
+            kernel.device.connect()
+
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        adam = _Adam()
+        alignments = []
+        path = []
+        for step in progress(range(self.max_iter), "training the kernel"):
             batch = np.sort(rng.permutation(len(rows))[: self.batch_size])
-            objective = replace(whole, rows=rows[batch], targets=whole.targets[batch])
+            target = target_kernel(labels[batch], continuous=is_continuous)
             if is_exact:
-                alignment, gradient = objective.exact_gradient(weights)
+                alignment, gradient = exact_gradient(kernel, weights, rows[batch], target)
             else:
-                shift = rng.choice([-1, 1], len(weights)) * _SPSA_SHIFT / (step + 1) ** _SPSA_DECAY
+                size = _SPSA_SHIFT / (step + 1) ** _SPSA_DECAY
+                shift = size * rng.choice([-1, 1], len(weights))
                 # A resumed fit first replays the steps that the journal holds, for free.
-                if unchecked and objective.spsa_cost(weights, shift).circuits:
-                    self._cost(kernel, rows, n_steps - step, with_gram).require_within_budget()
-                    unchecked = None
-                alignment, gradient = objective.spsa_gradient(weights, shift)
+                if not is_budgeted and _costs_circuits(kernel, weights, shift, rows[batch]):
+                    steps_left = self.max_iter - step
+                    self._cost(kernel, rows, steps_left, with_gram).require_within_budget()
+                    is_budgeted = True
+                alignment, gradient = spsa_gradient(kernel, weights, shift, rows[batch], target)
             alignments.append(alignment)
             path.append(weights)
-            moments = decays * moments + (1 - decays) * [gradient, gradient**2]
-            mean, square = moments / (1 - decays ** (step + 1))
-            weights = weights + matters * rate * (1 - step / n_steps) * mean / (square**0.5 + 1e-6)
-        self.weights_, self.kernel_ = weights, whole.kernel_at(weights).fit(rows)
+            rate = self.learning_rate * (1 - step / self.max_iter)
+            weights = np.where(matters, weights + rate * adam.direction(gradient), weights)
+
+        self.weights_ = weights
+        self.kernel_ = with_weights(kernel, weights).fit(rows)
         self.history_ = {"alignment": np.array(alignments), "weights": np.array(path)}
-        self.n_iter_, self._n_features_out = n_steps, len(rows)
+        self.n_iter_ = self.max_iter
         return self
 
     def cost(self, X: ArrayLike, *, with_gram: bool = True) -> Cost:
@@ -109,57 +145,64 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
         It needs no account.
         """
+        self._check()
         rows = np.asarray(X, dtype=np.float64)
-        return self._cost(self._untrained(rows), rows, self._n_steps(), with_gram)
+        return self._cost(self._untrained(rows), rows, self.max_iter, with_gram)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The cross block of `X` against the training rows."""
+        """The cross block of `X` against the training rows, of shape (m, n)."""
         check_is_fitted(self)
         return self.kernel_.transform(validate_data(self, X, dtype=np.float64, reset=False))
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
-        """The Gram matrix under the trained kernel."""
-        return self._fit(X, y, with_gram=True).kernel_(self.kernel_.X_fit_)
+        """The Gram matrix under the trained kernel, of shape (n, n)."""
+        self.fit(X, y, with_gram=True)
+        return self.kernel_(self.kernel_.X_fit_)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """A name for each column of `transform`, that is, for each training row."""
+        check_is_fitted(self)
+        return np.array([f"trainedkernel{i}" for i in range(len(self.kernel_.X_fit_))], object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def _n_steps(self) -> int:
+    def _check(self) -> None:
         check_count("batch_size", self.batch_size, least=2)
-        return check_count("max_iter", self.max_iter)
+        check_count("max_iter", self.max_iter)
+        check_positive("learning_rate", self.learning_rate)
+        check_choice("task", self.task, ("auto", "classification", "regression"))
 
     def _untrained(self, rows: np.ndarray) -> QuantumKernel:
         kernel = own_kernel(self.kernel)
-        kernel.set_params(bandwidth=kernel.fit(rows).bandwidth_)
+        kernel.set_params(bandwidth=clone(kernel).fit(rows).bandwidth_)
         if not len(as_feature_map(kernel.feature_map).weight_values(rows.shape[1])):
             kernel.set_params(feature_map=WeightedMap(kernel.feature_map))
         return kernel
 
-    def _targets(self, labels: np.ndarray) -> np.ndarray:
-        task = check_choice("task", self.task, ("auto", "classification", "regression"))
-        classes, numbers = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise InputError(f"y has only one class or value, {classes.tolist()[0]!r}")
-        if task == "auto" and type_of_target(labels, raise_unknown=True) == "continuous":
-            task = "regression"
-        if task == "auto" and labels.dtype.kind in "iuf" and len(classes) > _MOST_CLASSES:
+    def _is_continuous(self, labels: np.ndarray) -> bool:
+        values = np.unique(labels).tolist()
+        if len(values) < 2:
+            raise InputError(f"y has only one class or value, {values[0]!r}")
+        if self.task != "auto":
+            return self.task == "regression"
+        if type_of_target(labels, raise_unknown=True) == "continuous":
+            return True
+        if labels.dtype.kind in "iuf" and len(values) > _MOST_CLASSES:
             raise InputError(
-                f"y holds {len(classes)} whole numbers, which could be values or classes; "
+                f"y holds {len(values)} whole numbers, which could be values or classes; "
                 "say task='regression' or task='classification'"
             )
-        if task == "regression":
-            values = labels.astype(np.float64)[:, None]
-            return values / values.std()
-        return np.eye(len(classes))[numbers]
+        return False
 
     def _cost(self, kernel: QuantumKernel, rows: np.ndarray, n_steps: int, with_gram: bool) -> Cost:
         """Priced on rows that are all distinct, and that no journal holds."""
         device, shots = kernel.device_and_shots()
         rng = np.random.default_rng(0)
 
-        def requests(n_rows: int) -> list[Request]:
+        def requests(n_rows: int) -> list[Any]:
             return kernel.requests(rng.uniform(0.1, 1, (n_rows, rows.shape[1])))
 
         size = min(len(rows), self.batch_size)
@@ -167,20 +210,50 @@ class TrainedKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return device.cost(requests(size) + requests(size), shots).repeated(n_steps, then=gram)
 
 
-def _weights_that_matter(objective: Objective, weights: np.ndarray) -> np.ndarray:
+class _Adam:
+    """Kingma and Ba's running means of the gradient and of its square."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.mean: Any = 0.0
+        self.square: Any = 0.0
+
+    def direction(self, gradient: np.ndarray) -> np.ndarray:
+        """Where to go next: about ±1 for a weight whose gradient has kept its sign."""
+        self.steps += 1
+        self.mean = _MEAN_DECAY * self.mean + (1 - _MEAN_DECAY) * gradient
+        self.square = _SQUARE_DECAY * self.square + (1 - _SQUARE_DECAY) * gradient**2
+        # Both start at 0, which would make the first means too small.
+        mean = self.mean / (1 - _MEAN_DECAY**self.steps)
+        square = self.square / (1 - _SQUARE_DECAY**self.steps)
+        return mean / (np.sqrt(square) + 1e-6)
+
+
+def _costs_circuits(
+    kernel: QuantumKernel, weights: np.ndarray, shift: np.ndarray, rows: np.ndarray
+) -> bool:
+    device, shots = kernel.device_and_shots()
+    return device.cost(spsa_requests(kernel, weights, shift, rows), shots).circuits > 0
+
+
+def _weights_that_matter(kernel: QuantumKernel, weights: np.ndarray, n_features: int) -> np.ndarray:
     """Which weights move the exact kernel. An optimiser would report an optimum for the rest."""
-    rng, n_features = np.random.default_rng(0), objective.rows.shape[1]
-    exact = clone(objective.kernel).set_params(noise=None, device=None, shots=None, bandwidth=1.0)
-    exact.set_params(**{"mitigation": None} if hasattr(exact, "mitigation") else {})
-    exact.set_params(engine="auto" if exact.engine in ("density", "aer") else exact.engine)
+    exact = clone(kernel).set_params(noise=None, device=None, shots=None, bandwidth=1.0)
+    if hasattr(exact, "mitigation"):
+        exact.set_params(mitigation=None)
+    if exact.engine in ("density", "aer"):
+        exact.set_params(engine="auto")
     # At a generic point, and with rows so close that not even a wide kernel underflows.
+    rng = np.random.default_rng(0)
     rows = 1 + rng.normal(0, 0.1 / n_features, (_PROBED_ROWS, n_features))
-    probe, generic = replace(objective, kernel=exact), weights + rng.normal(0, 0.3, len(weights))
-    matters = np.ones(len(weights), bool)
-    with suppress(MemoryError):  # a device can run what we cannot simulate
-        gram = probe.kernel_at(generic)(rows)
-        for i, shifted in enumerate(generic + 0.5 * np.eye(len(weights))):
-            matters[i] = np.abs(probe.kernel_at(shifted)(rows) - gram).max() > 1e-13
+    generic = weights + rng.normal(0, 0.3, len(weights))
+    try:
+        gram = with_weights(exact, generic)(rows)
+        shifted = generic + 0.5 * np.eye(len(weights))
+        changes = [np.abs(with_weights(exact, one)(rows) - gram).max() for one in shifted]
+    except MemoryError:  # a device can run what we cannot simulate
+        return np.ones(len(weights), bool)
+    matters = np.array(changes) > 1e-13
     names = np.array(as_feature_map(exact.feature_map).weight_names(n_features))[~matters]
     message = f"{', '.join(names)} cannot change the kernel, as gates after the last feature cancel"
     if not matters.any():

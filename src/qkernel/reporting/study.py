@@ -47,10 +47,19 @@ def reserved(folders: OutputFolders) -> Iterator[None]:
 def store_findings(folders: OutputFolders, manifest: Manifest, findings: Findings) -> None:
     """Store within `reserved`. Different findings that were there move to `earlier/`."""
     part = Part({}, {SUMMARY: findings.summary, **findings.files}, findings.job_ids)
+    store_parts(folders, manifest, {manifest.study: part})
+    _store_report(folders, findings, {})
+
+
+def store_analysis(folders: OutputFolders, findings: Findings) -> None:
+    """Store within `reserved` what was derived from stored parts, and can be derived again."""
+    _store_report(folders, findings, {SUMMARY: findings.summary, **findings.files})
+
+
+def _store_report(folders: OutputFolders, findings: Findings, files: Mapping[str, Content]) -> None:
     figures = [
         f"![{escape(plot.caption)}]({folders.plot_link(name)})\n\n{escape(plot.caption)}"
         for name, plot in findings.plots.items()
     ]
     report = document(*findings.report, "## Figures" if figures else "", *figures)
-    store_parts(folders, manifest, {manifest.study: part})
-    store_derived(folders, {}, {name: plot.png for name, plot in findings.plots.items()}, report)
+    store_derived(folders, files, {name: plot.png for name, plot in findings.plots.items()}, report)

@@ -19,7 +19,13 @@ from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
 from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import content_hash
-from qkernel.studies.bbbp.protocol import ABLATION, Settings, scaffold_folds, study_families
+from qkernel.studies.bbbp.protocol import (
+    ABLATION,
+    Settings,
+    scaffold_folds,
+    scaled_like,
+    study_families,
+)
 from qkernel.studies.bbbp.sweep import noise_sweep
 from qkernel.studies.compare.experiment import describe_data, final_model, stored_files
 from qkernel.studies.compare.scoring import BEST_QUANTUM, Contest
@@ -47,8 +53,9 @@ def study(table: Table, settings: Settings | None = None) -> Results:
     rows = {"features": table.X, "fingerprints": table.molecules.fingerprints()}
     outcomes = cross_validate(families, CLASSIFICATION, rows, y, folds)
     contest = Contest(families, CLASSIFICATION, folds, outcomes)
-    model, chosen = final_model(contest, table, y, classes)
-    first, names = folds[0], list(families)
+    _, model, chosen = final_model(contest, table, y, classes)
+    first = folds[0]
+    names = list(families)
     summary = {
         **describe_data(table, y, classes),
         "settings": asdict(settings) | ({"splits": 1, "seed": 0} if settings.published else {}),
@@ -58,7 +65,7 @@ def study(table: Table, settings: Settings | None = None) -> Results:
             for name in (names if settings.published else [*names, BEST_QUANTUM])
         },
         "chosen": chosen,
-        "kernel_check": _check_kernel(contest, table.X[first.train[: first.n_fitted]]),
+        "kernel_check": _check_kernel(table.X[first.train[: first.n_fitted]]),
         "noise_sweep": noise_sweep(contest, table.X, y, settings),
     }
     if not settings.published:  # one split has no spread to test against
@@ -82,15 +89,17 @@ def run(table: Table, settings: Settings, folders: OutputFolders) -> dict[str, A
             files=stored_files(results.contest, results.model, table),
             plots=draw_plots(summary, results.contest, results.y),
         )
-        used, data_hash = summary["settings"], content_hash(table.X, results.y)
+        used = summary["settings"]
+        data_hash = content_hash(table.X, results.y)
         store_findings(folders, Manifest(STUDY, used, used["seed"], data_hash), findings)
     return summary
 
 
-def _check_kernel(contest: Contest, training: np.ndarray) -> dict[str, Any]:
+def _check_kernel(training: np.ndarray) -> dict[str, Any]:
     """The untuned ZZ kernel on the training rows, and a corner of it against Qiskit's states."""
-    rows = contest.families["zz_full"].preprocessing.fit(training)(training)
-    gram, circuit = FidelityKernel(ZZMap())(rows), ZZMap().build(rows.shape[1])
+    rows = scaled_like(training, training)
+    gram = FidelityKernel(ZZMap())(rows)
+    circuit = ZZMap().build(rows.shape[1])
     few = rows[:_ROWS_AGAINST_QISKIT]
     states = np.array([Statevector(circuit.assign_parameters(row)).data for row in few])
     error = np.abs(gram[: len(few), : len(few)] - np.abs(states.conj() @ states.T) ** 2).max()

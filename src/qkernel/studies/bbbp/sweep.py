@@ -1,25 +1,26 @@
 """The ZZ kernel under depolarising noise of growing strength."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from qiskit_aer.noise import NoiseModel, depolarizing_error
+from sklearn.base import clone
 
 from qkernel.errors import InputError
 from qkernel.feature_maps import ZZMap
 from qkernel.kernels.fidelity import FidelityKernel
-from qkernel.models.families import Family, Kernel, Variant, fixed_kernel, quantum_kernels
+from qkernel.models.families import pipeline, plain_settings, with_Cs
 from qkernel.models.folds import Fold
 from qkernel.models.nested import Outcome, run_jobs
-from qkernel.studies.bbbp.protocol import Settings
+from qkernel.studies.bbbp.protocol import SVM_CS, Settings, balanced_svm, scaled_like
 from qkernel.studies.compare.scoring import Contest
 
 ERROR_RATES = (0.0, 0.001, 0.003, 0.005, 0.01, 0.02)
 _SPLITS = 3  # a noisy Gram matrix costs as much as twenty exact ones
-_PUBLISHED_SEED, _PUBLISHED_SIZES, _PUBLISHED_JITTER = 42, (50, 30), 1e-5
+_PUBLISHED_SEED = 42
+_PUBLISHED_SIZES = (50, 30)
+_PUBLISHED_CS = (0.1, 1.0, 10.0)
 
 
 def depolarising_noise(rate: float) -> NoiseModel | None:
@@ -36,26 +37,31 @@ def noise_sweep(
     contest: Contest, X: np.ndarray, y: np.ndarray, settings: Settings
 ) -> dict[str, Any]:
     """On the first splits, each with the bandwidth that won without noise and a new C."""
-    family, folds = contest.families["zz_full"], contest.folds[:_SPLITS]
-    variants = [family.variants[o.search.variant] for o in contest.outcomes("zz_full")[:_SPLITS]]
-    build: Callable[..., Iterator[Kernel]]
-    seed, build = settings.seed, quantum_kernels
-    if settings.published:
-        X = family.preprocessing.fit(X[folds[0].train[: folds[0].n_fitted]])(X)
-        family = Family(title=family.title, Cs=(0.1, 1.0, 10.0), is_quantum=True)
-        folds, seed, build = [_published_sample(folds[0], y)], _PUBLISHED_SEED, _jittered_kernels
+    family = contest.families["zz_full"]
+    folds = contest.folds[:_SPLITS]
+    winners = [family.winner(one.validation) for one in contest.outcomes("zz_full")]
+    bandwidths = [plain_settings(winner)["bandwidth"] for winner in winners[:_SPLITS]]
+    seed = _PUBLISHED_SEED if settings.published else settings.seed
+    Cs = _PUBLISHED_CS if settings.published else SVM_CS
+    if settings.published:  # its sample keeps the scaling of the whole split
+        X = scaled_like(X[folds[0].train[: folds[0].n_fitted]], X)
+        family = replace(family, estimator=pipeline(balanced_svm(None)))
+        folds = [_published_sample(folds[0], y)]
     jobs = []
-    for noise in map(depolarising_noise, ERROR_RATES):
+    for rate in ERROR_RATES:
+        noise = depolarising_noise(rate)
         kernel = FidelityKernel(
             ZZMap(), noise=noise, shots=settings.shots, random_state=seed, n_jobs=1
         )
-        noisy = replace(family, kernels=partial(build, kernel))
-        jobs += [(replace(noisy, variants=[v]), f) for v, f in zip(variants, folds, strict=True)]
+        estimator = clone(family.estimator).set_params(model__kernel=kernel)
+        for bandwidth, fold in zip(bandwidths, folds, strict=True):
+            grid = with_Cs([{"model__kernel__bandwidth": bandwidth}], Cs)
+            jobs.append((replace(family, estimator=estimator, grid=grid), fold))
     outcomes = run_jobs(jobs, contest.task, {"features": X}, y, "Noise sweep")
     return {
         "molecules": len(folds[0].train) + len(folds[0].test),
         "shots": settings.shots,
-        "bandwidths": [variant["bandwidth"] for variant in variants],
+        "bandwidths": bandwidths,
         "levels": [
             _level(rate, outcomes[i * len(folds) : (i + 1) * len(folds)], settings.shots)
             for i, rate in enumerate(ERROR_RATES)
@@ -65,7 +71,7 @@ def noise_sweep(
 
 def _level(rate: float, outcomes: list[Outcome], shots: int) -> dict[str, Any]:
     scores = [outcome.metrics["balanced_accuracy"] for outcome in outcomes]
-    spreads = [outcome.search.spread for outcome in outcomes if outcome.search.spread]
+    spreads = [outcome.spread for outcome in outcomes if outcome.spread]
     return {
         "error_rate": rate,
         "balanced_accuracy": {
@@ -88,15 +94,6 @@ def _published_sample(fold: Fold, y: np.ndarray) -> Fold:
         )
     )
     if any(set(y[rows]) != set(y) for rows in (train, test)):
-        raise InputError("the published sample lacks a class in this file; leave out --published")
+        raise InputError("the published sample lacks a class in this file; leave out `published`")
     every = np.arange(len(train))
     return Fold(train, test, [(every, every)])
-
-
-def _jittered_kernels(
-    template: FidelityKernel, X: np.ndarray, y: np.ndarray, variants: Sequence[Variant]
-) -> Iterator[Kernel]:
-    def kernel(X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
-        return template(X) + _PUBLISHED_JITTER * np.eye(len(X)) if Y is None else template(X, Y)
-
-    return fixed_kernel(kernel, X, y, variants)

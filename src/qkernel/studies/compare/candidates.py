@@ -1,11 +1,15 @@
 """What is compared: the settings, and the families of candidates that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
 
 from qkernel.checks import check_choice, check_count
 from qkernel.engines.fidelity import compile_engine
@@ -16,21 +20,35 @@ from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
 from qkernel.kernels.mitigation.settings import MitigationLike
 from qkernel.kernels.projected import ProjectedKernel
-from qkernel.models import families
-from qkernel.models.families import Family, Variant, with_reps
-from qkernel.models.preprocessing import Preprocessing
+from qkernel.models.classical import ClassicalKernel, TrainedRBF
+from qkernel.models.families import Candidate, Family, pipeline, with_Cs
+from qkernel.models.machine import Kernel, KernelMachine, takes_standardised_rows
+from qkernel.models.svc import QuantumSVC
+from qkernel.models.svr import QuantumSVR
+from qkernel.models.training import TrainedKernel
 from qkernel.noise.resolve import Noise, resolve_noise
 
-CANDIDATES = 30
-"""Of every family. One with fewer kernels tries more values of C."""
+TRAINING_STEPS = 40
+TRAINING_BATCH = 48
+_LEARNING_RATE = 0.15
 _KERNELS = 10
-_MOST_QUBITS, _MOST_NOISY_QUBITS, _MOST_CHAIN_QUBITS = 16, 8, 1000
+_CS_PER_KERNEL = 3
+_FEWEST_BANDWIDTHS = 3
+_MOST_QUBITS = 16
+_MOST_NOISY_QUBITS = 8
+_MOST_CHAIN_QUBITS = 1000
 _LARGEST_BOND = 16
-_FEWER_FEATURES = "reduce them with --pca N or choose some with --features"
+_FEWER_FEATURES = "reduce them with `pca` or choose some with `features`"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """How `compare` runs. The fields are the flags of `qke compare`.
+
+    >>> Settings(task="regression", pca=4).is_regression
+    True
+    """
+
     task: Literal["classification", "regression"] | None = None
     """If unset, classification, and a target that looks continuous is refused."""
     kernel: Literal["fidelity", "projected"] | None = None
@@ -63,36 +81,56 @@ class Settings:
     def is_regression(self) -> bool:
         return self.task == "regression"
 
+    @property
+    def n_kernels(self) -> int:
+        """Of every family. One with fewer kernels tries more values of C."""
+        return max(_KERNELS, _FEWEST_BANDWIDTHS * len(self.reps or ()))
+
 
 def classical_families(settings: Settings, *, with_fingerprints: bool) -> dict[str, Family]:
-    scaled = Preprocessing(standardise=True, pca=settings.pca)
-    degrees = [{"degree": d, **width} for d in (2, 3) for width in _bandwidths(_KERNELS // 2)]
-    # "scale" is a narrower kernel than "auto", so RBF starts lower, to get as smooth.
-    gammas = _grid(_bandwidths(_KERNELS, least=2**-2.5), settings)
+    steps = _preprocessing(settings, standardise=True)
+    count = _CS_PER_KERNEL * settings.n_kernels
+    svm = "SVR" if settings.is_regression else "SVM"
+
+    def on_kernel(title: str, kernel: Kernel, grid: list[Candidate]) -> Family:
+        return Family(title, pipeline(_machine(kernel, settings), **steps), grid)
+
     if settings.is_regression:
-        Cs = _geometric(1e-4, 1e3, CANDIDATES)
+        penalties = [{"model__alpha": 1 / C} for C in geometric(1e-4, 1e3, count)]
         chosen = {
-            "mean": families.majority(title="Mean"),
-            "ridge": families.logistic(title="Ridge regression", Cs=Cs, preprocessing=scaled),
+            "mean": Family("Mean", pipeline(DummyRegressor())),
+            "ridge": Family("Ridge regression", pipeline(Ridge(), **steps), penalties),
         }
     else:
+        logistic = with_Cs([{}], geometric(1e-3, 1e3, count))
         # Unlike the other kernels, x·y grows with the number of features.
-        linear: dict[str, Any] = _grid([{}], settings) | {"Cs": _geometric(1e-3, 10, CANDIDATES)}
-        Cs = _geometric(1e-3, 1e3, CANDIDATES)
+        linear = with_Cs([{}], geometric(1e-3, 10, count))
         chosen = {
-            "majority": families.majority(),
-            "logistic": families.logistic(Cs=Cs, preprocessing=scaled),
-            "linear": families.linear(**linear, preprocessing=scaled),
+            "majority": Family("Majority class", pipeline(DummyClassifier())),
+            "logistic": Family(
+                "Logistic regression", pipeline(logistic_model(), **steps), logistic
+            ),
+            "linear": on_kernel("Linear SVM", ClassicalKernel("linear"), linear),
         }
-    chosen["polynomial"] = families.polynomial(**_grid(degrees, settings), preprocessing=scaled)
-    chosen["rbf"] = families.rbf(**gammas, preprocessing=scaled)
+    widths = _bandwidths(-(-settings.n_kernels // 2))
+    degrees = [{"model__kernel__degree": degree, **one} for degree in (2, 3) for one in widths]
+    polynomial = ClassicalKernel("polynomial")
+    chosen["polynomial"] = on_kernel(f"Polynomial {svm}", polynomial, _grid(degrees, settings))
+    # "scale" is a narrower kernel than "auto", so RBF starts lower, to get as smooth.
+    gammas = _grid(_bandwidths(settings.n_kernels, least=2**-2.5), settings)
+    chosen["rbf"] = on_kernel(f"RBF {svm}", ClassicalKernel("rbf"), gammas)
     if settings.train_kernel:
-        chosen["rbf_trained"] = families.trained_rbf(**gammas, preprocessing=scaled)
+        chosen["rbf_trained"] = on_kernel(f"RBF {svm}, trained", TrainedRBF(TRAINING_STEPS), gammas)
     if with_fingerprints:
-        chosen["tanimoto"] = families.tanimoto(**_grid([{}], settings))
-    if settings.is_regression:
-        chosen = {n: replace(f, title=f.title.replace("SVM", "SVR")) for n, f in chosen.items()}
+        model = pipeline(_machine(ClassicalKernel("tanimoto"), settings))
+        grid = _grid([{}], settings)
+        chosen["tanimoto"] = Family(f"Morgan/Tanimoto {svm}", model, grid, "fingerprints")
     return chosen
+
+
+def logistic_model() -> LogisticRegression:
+    """With balanced classes. In a search, each C starts from the answer for the one before."""
+    return LogisticRegression(class_weight="balanced", max_iter=10_000, warm_start=True)
 
 
 def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Family], dict[str, str]]:
@@ -101,27 +139,66 @@ def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Famil
         raise InputError("the aer engine runs pair by pair, too slowly for a search; leave it out")
     for count in settings.reps or ():
         check_count("reps", count)
-    chosen, errors = {}, {}
+    chosen = {}
+    errors: dict[str, Exception] = {}
     for name, (title, kind, feature_map) in _contenders(settings, X.shape[1]).items():
         try:
-            kernel, variants = _checked_kernel(kind, feature_map, settings, X)
-        except (ValueError, MemoryError) as error:
+            kernel = _checked_kernel(kind, feature_map, settings, X)
+        except (InputError, MemoryError) as error:
             errors[title] = error
             continue
-        is_amplitude = feature_map.normalises_rows
-        options: dict[str, Any] = _grid(variants, settings) | {
-            "preprocessing": Preprocessing(
-                standardise=not is_amplitude, pca=settings.pca, centred=not is_amplitude
-            ),
-            "psd_epsilon": settings.psd_epsilon if settings.psd_project else None,
-        }
-        chosen[name] = families.quantum(title, kernel, **options)
+        chosen[name] = _quantum_family(title, kernel, settings, X.shape[1], is_trained=False)
         if settings.train_kernel:
-            twin = families.quantum(f"{title}, trained", kernel, is_trained=True, **options)
+            twin = _quantum_family(title, kernel, settings, X.shape[1], is_trained=True)
             chosen[f"{name}_trained"] = twin
     if not chosen:
         raise next(iter(errors.values()))
     return chosen, {t: str(error).removesuffix("; leave it out") for t, error in errors.items()}
+
+
+def _quantum_family(
+    title: str, kernel: QuantumKernel, settings: Settings, n_features: int, *, is_trained: bool
+) -> Family:
+    model = _machine(kernel, settings)
+    model.set_params(psd=settings.psd_project, psd_epsilon=settings.psd_epsilon)
+    path = "model__kernel__feature_map__"
+    if is_trained:
+        title += ", trained"
+        path = "model__kernel__kernel__feature_map__"
+        model.kernel = TrainedKernel(
+            kernel,
+            max_iter=TRAINING_STEPS,
+            batch_size=TRAINING_BATCH,
+            learning_rate=_LEARNING_RATE,
+            random_state=settings.seed,
+        )
+    depths = _depths(as_feature_map(kernel.feature_map), settings)
+    widths = _widths(kernel, settings, settings.n_kernels // len(depths))
+    variants = [
+        {path + name: value for name, value in depth.items()} | width
+        for depth in depths
+        for width in widths
+    ]
+    standardise = takes_standardised_rows(kernel, settings.pca or n_features)
+    steps = _preprocessing(settings, standardise=standardise)
+    return Family(title, pipeline(model, **steps), _grid(variants, settings))
+
+
+def _machine(kernel: Kernel, settings: Settings) -> KernelMachine:
+    """It leaves the features to `_preprocessing`, as principal components must keep their sizes."""
+    shared: dict[str, Any] = {"n_landmarks": settings.landmarks, "random_state": settings.seed}
+    if settings.is_regression:
+        return QuantumSVR(kernel, scale="target", **shared)
+    return QuantumSVC(kernel, scale=False, class_weight="balanced", break_ties=True, **shared)
+
+
+def _preprocessing(settings: Settings, *, standardise: bool) -> dict[str, Any]:
+    steps = {"scale": StandardScaler() if standardise else None}
+    if settings.pca is not None:
+        # Rows that may not be standardised keep their origin, which amplitude encoding needs.
+        solver = PCA if standardise else TruncatedSVD
+        steps["pca"] = solver(settings.pca, random_state=0)
+    return steps
 
 
 def _contenders(settings: Settings, n_features: int) -> dict[str, tuple[str, str, FeatureMap]]:
@@ -134,7 +211,8 @@ def _contenders(settings: Settings, n_features: int) -> dict[str, tuple[str, str
         maps = dict(list(maps.items())[: settings.pca or n_features])
         projected = maps.get("zz_linear", maps["z"])
     else:
-        maps = {"custom": (projected := as_feature_map(settings.feature_map))}
+        projected = as_feature_map(settings.feature_map)
+        maps = {"custom": projected}
     every = {name: (_title(one), "fidelity", one) for name, one in maps.items()}
     every["projected"] = f"Projected {_title(projected)}", "projected", projected
     return {name: contender for name, contender in every.items() if contender[1] in kinds}
@@ -148,40 +226,39 @@ def _title(feature_map: FeatureMap) -> str:
 
 def _checked_kernel(
     kind: str, feature_map: FeatureMap, settings: Settings, X: np.ndarray
-) -> tuple[QuantumKernel, list[Variant]]:
-    """A family's template and variants. Mistakes in the settings show here, before any work."""
+) -> QuantumKernel:
+    """The kernel that a family's candidates vary. Mistakes show here, before any work."""
+    options = {} if settings.mitigation is None else {"mitigation": settings.mitigation}
     kernel = make_kernel(
         kind,
         feature_map=feature_map,
+        bandwidth=settings.bandwidth,
         noise=settings.noise,
         shots=settings.shots,
         random_state=settings.seed,
         n_jobs=1,  # the folds have the threads
         engine=settings.engine,
         max_bond=settings.max_bond,
-        **{} if settings.mitigation is None else {"mitigation": settings.mitigation},
+        **options,
     )
-    if isinstance(pattern := getattr(feature_map, "entanglement", None), str):
+    pattern = getattr(feature_map, "entanglement", None)
+    if isinstance(pattern, str):
         check_choice("entanglement", pattern, ENTANGLEMENTS)  # or the width would get the blame
-    reps = settings.reps or ((1, 2) if settings.feature_map is None else ())
-    has_depth = hasattr(feature_map, "reps") or hasattr(feature_map, "layers")
-    depths: list[dict[str, Any]] = [{"reps": n} for n in reps if has_depth] or [{}]
     width = settings.pca or X.shape[1]
-    for depth in depths:
-        deep = with_reps(feature_map, depth.get("reps"))
+    for depth in _depths(feature_map, settings):
+        deep = clone(feature_map).set_params(**depth)
         qubits = _checked_qubits(kind, deep, width, settings)
         try:
-            trial = clone(kernel).set_params(feature_map=deep, bandwidth=settings.bandwidth)
-            trial.fit(np.ones((1, width)))
+            clone(kernel).set_params(feature_map=deep).fit(np.ones((1, width)))
         except MemoryError as error:
             raise MemoryError(f"{qubits} qubits do not fit in memory; {_FEWER_FEATURES}") from error
-    if feature_map.normalises_rows and not (is_used := X.any(axis=1)).all():
+    is_zero = ~X.any(axis=1)
+    if feature_map.normalises_rows and is_zero.any():
         raise InputError(
-            f"data row {is_used.argmin() + 1} is all zeros, which amplitude encoding cannot "
+            f"data row {is_zero.argmax() + 1} is all zeros, which amplitude encoding cannot "
             "normalise; remove it, or add a constant column"
         )
-    widths = _widths(kernel, settings, max(3, _KERNELS // len(depths)))
-    return kernel, [{**depth, **one} for depth in depths for one in widths]
+    return kernel
 
 
 def _checked_qubits(kind: str, feature_map: FeatureMap, width: int, settings: Settings) -> int:
@@ -196,9 +273,9 @@ def _checked_qubits(kind: str, feature_map: FeatureMap, width: int, settings: Se
         if qubits > most:
             raise InputError(
                 f"{width} features need {qubits} qubits, and above {most} a search with this "
-                "kernel is very slow (--max-qubits raises the limit)"
+                "kernel is very slow (`max_qubits` raises the limit)"
             )
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{error}; {_FEWER_FEATURES}") from error
     return qubits
 
@@ -210,47 +287,46 @@ def _is_small_chain(kind: str, feature_map: FeatureMap, width: int, settings: Se
         return False
     try:
         engine = compile_engine(feature_map, width, noise, "mps", settings.max_bond)
-    except ValueError:  # its bonds would explode
+    except InputError:  # its bonds would explode
         return False
     return engine.details["bond"] <= (settings.max_bond or _LARGEST_BOND)
 
 
-def _widths(kernel: QuantumKernel, settings: Settings, count: int) -> list[Variant]:
+def _depths(feature_map: FeatureMap, settings: Settings) -> list[dict[str, int]]:
+    """The map's arguments for each number of repetitions or layers, if it has either."""
+    reps = settings.reps or ((1, 2) if settings.feature_map is None else ())
+    names = {"reps", "layers"} & feature_map.get_params(deep=False).keys()
+    return [dict.fromkeys(names, count) for count in reps if names] or [{}]
+
+
+def _widths(kernel: QuantumKernel, settings: Settings, count: int) -> list[dict[str, float]]:
     """What makes a kernel smoother or sharper: its bandwidth, and a projected one's gamma."""
-    fixed: Variant | None = None
-    if as_feature_map(kernel.feature_map).normalises_rows:
-        fixed = {}
-    elif settings.bandwidth == "auto":
-        fixed = {"relative_bandwidth": 1.0}
-    elif settings.bandwidth is not None:
-        fixed = {"bandwidth": settings.bandwidth}
+    has_bandwidth = not as_feature_map(kernel.feature_map).normalises_rows
+    is_tuned = has_bandwidth and settings.bandwidth is None
     if not isinstance(kernel, ProjectedKernel):
-        return _bandwidths(count) if fixed is None else [fixed]
-    if fixed is not None:
-        return [{**fixed, "gamma": gamma} for gamma in _geometric(0.03, 30, count)]
+        return _bandwidths(count) if is_tuned else [{}]
+    if not is_tuned:
+        return [{"gamma": gamma} for gamma in geometric(0.03, 30, count)]
     # The two take turns. For near rows, a factor on the bandwidth is its square on gamma.
     return [
         {"relative_bandwidth": 1.0, "gamma": round(kernel.gamma * factor**2, 2)}
         if place % 2
         else {"relative_bandwidth": factor, "gamma": kernel.gamma}
-        for place, factor in enumerate(_geometric(1 / 4, 4, count))
+        for place, factor in enumerate(geometric(1 / 4, 4, count))
     ]
 
 
-def _bandwidths(count: int, least: float = 1 / 4) -> list[Variant]:
-    return [{"relative_bandwidth": factor} for factor in _geometric(least, 4, count)]
+def _bandwidths(count: int, least: float = 1 / 4) -> list[dict[str, float]]:
+    return [{"relative_bandwidth": factor} for factor in geometric(least, 4, count)]
 
 
-def _grid(variants: Sequence[Variant], settings: Settings) -> dict[str, Any]:
-    count = max(3, CANDIDATES // len(variants))
+def _grid(variants: Sequence[Candidate], settings: Settings) -> list[Candidate]:
+    count = max(_CS_PER_KERNEL, _CS_PER_KERNEL * settings.n_kernels // len(variants))
     most = 30 if settings.is_regression else 100
-    return {
-        "variants": variants,
-        "Cs": _geometric(most / 100 if count == 3 else 0.01, most, count),
-        "landmarks": settings.landmarks,
-        "seed": settings.seed,
-    }
+    least = most / 100 if count == _CS_PER_KERNEL else 0.01
+    return with_Cs(variants, geometric(least, most, count))
 
 
-def _geometric(low: float, high: float, count: int) -> list[float]:
+def geometric(low: float, high: float, count: int) -> list[float]:
+    """Evenly spaced on a logarithmic scale, to three digits."""
     return [float(f"{value:.3g}") for value in np.geomspace(low, high, count)]

@@ -1,11 +1,14 @@
 """Cross-validate every family, fit the chosen quantum model, and store the findings."""
 
 import warnings
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.pipeline import Pipeline
 
 from qkernel.checks import check_choice, check_count, check_flag, check_number
 from qkernel.datasets.molecules import DESCRIPTORS
@@ -15,9 +18,11 @@ from qkernel.feature_maps import as_feature_map
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels import diagnostics
 from qkernel.kernels.mitigation.settings import as_mitigation
-from qkernel.models.families import Family
+from qkernel.models.classical import scale_gamma
+from qkernel.models.families import Family, plain_settings
 from qkernel.models.folds import Fold, fold_correlation, group_folds, nested_folds
-from qkernel.models.nested import cross_validate, fit_best
+from qkernel.models.nested import cross_validate
+from qkernel.models.search import search
 from qkernel.models.stored import MODEL_FILE, StoredModel
 from qkernel.models.tasks import CLASSIFICATION, regression
 from qkernel.noise.resolve import resolve_noise
@@ -36,10 +41,14 @@ _ROWS_DIAGNOSED = 400
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` found."""
+
     summary: dict[str, Any]
     """Plain data: the `models` with their scores, the `difference` and its `verdict`, and more."""
-    model: StoredModel
-    """The quantum candidate that validated best, fitted on all rows."""
+    model: Pipeline
+    """The quantum candidate that validated best, fitted on all rows. It numbers the classes."""
+    stored: StoredModel
+    """Its plain form, which has the classes' names."""
     contest: Contest
     y: np.ndarray
     gram: np.ndarray
@@ -59,7 +68,17 @@ class _Plan:
 
 
 def compare(table: Table, settings: Settings | None = None) -> Comparison:
-    """Tune and score quantum and classical models on a labelled table. Nothing is written."""
+    """Tune and score quantum and classical models on a labelled table. Nothing is written.
+
+    Args:
+        table: The rows, their labels and any groups.
+        settings: The defaults of `qke compare` if unset.
+
+    >>> from qkernel.datasets.builtin import load_dataset
+    >>> quick = Settings(kernel="projected", reps=[1], folds=2)
+    >>> compare(load_dataset("moons"), quick).summary["difference"]["verdict"]
+    'no detectable difference'
+    """
     settings = settings or Settings()
     return _carry_out(_plan(table, settings), table, settings)
 
@@ -76,7 +95,7 @@ def run(dataset: str, table: Table, settings: Settings, folders: OutputFolders) 
         findings = Findings(
             summary=summary,
             report=write_report(summary),
-            files=stored_files(comparison.contest, comparison.model, table),
+            files=stored_files(comparison.contest, comparison.stored, table),
             plots=draw_plots(comparison),
         )
         data_hash = content_hash(*plan.rows.values(), plan.y, plan.classes, plan.groups)
@@ -87,8 +106,8 @@ def run(dataset: str, table: Table, settings: Settings, folders: OutputFolders) 
 
 def stored_files(contest: Contest, model: StoredModel, table: Table) -> dict[str, Content]:
     files: dict[str, Content] = {"folds.csv": csv_text(contest.fold_table())}
-    if obstacle := model.obstacle:
-        warnings.warn(f"no model is stored for qke predict: {obstacle}", stacklevel=2)
+    if model.obstacle:
+        warnings.warn(f"no model is stored for qke predict: {model.obstacle}", stacklevel=2)
     else:
         files[MODEL_FILE] = model.to_dict()
     if table.molecules and table.molecules.dropped:
@@ -112,25 +131,33 @@ def describe_data(table: Table, y: np.ndarray, classes: list[str] | None) -> dic
 
 def final_model(
     contest: Contest, table: Table, y: np.ndarray, classes: list[str] | None
-) -> tuple[StoredModel, dict[str, Any]]:
-    """The quantum candidate that validated best, fitted on all rows, and its description."""
-    name, variant, C = contest.best_candidate(contest.names(quantum=True))
-    family = contest.families[name]
-    only = replace(family, variants=[family.variants[variant]], Cs=[C])
+) -> tuple[Pipeline, StoredModel, dict[str, Any]]:
+    """The best quantum candidate fitted on all rows, its plain form, and its description."""
+    name = contest.best_quantum()
+    family = contest.best_candidate(name)
+    model = search(family, contest.task, table.X, y).model
     smiles = table.molecules.column if table.molecules else None
     columns = table.feature_names[len(DESCRIPTORS) if table.molecules else 0 :]
-    stored = StoredModel(fit_best(only, contest.task, table.X, y)[0], classes, columns, smiles)
-    stored.kernel.set_params(shots=None, n_jobs=None)
-    description = {"model": name, **only.variants[0], "bandwidth": stored.kernel.bandwidth, "C": C}
-    weights = as_feature_map(stored.kernel.feature_map).weight_values(stored.width).tolist()
-    return stored, description | {"kernel": stored.kind} | ({"weights": weights} if weights else {})
+    stored = StoredModel.of(model, classes=classes, columns=columns, smiles=smiles)
+    feature_map = as_feature_map(stored.kernel.feature_map)
+    description = {
+        "model": name,
+        **plain_settings(family.grid[0]),
+        "bandwidth": None if feature_map.normalises_rows else stored.kernel.bandwidth,
+        "kernel": stored.kind,
+    }
+    weights = feature_map.weight_values(stored.width).tolist()
+    if weights:
+        description["weights"] = weights
+    return model, stored, description
 
 
 def _plan(table: Table, settings: Settings) -> _Plan:
     """Find every mistake that can be found before the work starts."""
     if table.labels is None or len(table.labels) != len(table.X):
         raise InputError("the table needs one label per row; name its target column")
-    if not (is_tame := (np.abs(table.X) < LARGEST_VALUE).all(axis=0)).all():
+    is_tame = (np.abs(table.X) < LARGEST_VALUE).all(axis=0)
+    if not is_tame.all():
         raise InputError(
             f"column {table.feature_names[is_tame.argmin()]!r} must hold finite numbers "
             f"below {LARGEST_VALUE:g}"
@@ -140,7 +167,8 @@ def _plan(table: Table, settings: Settings) -> _Plan:
     if settings.task is not None:
         check_choice("task", settings.task, ("classification", "regression"))
     if settings.is_regression:
-        y, classes = numeric_targets(table.labels), None
+        y = numeric_targets(table.labels)
+        classes = None
     else:
         y, classes = class_targets(table.labels, is_asked_for=settings.task is not None)
     check_flag("train_kernel", settings.train_kernel)
@@ -149,7 +177,8 @@ def _plan(table: Table, settings: Settings) -> _Plan:
     check_number("psd_epsilon", settings.psd_epsilon, low=0)
     if settings.max_qubits is not None:
         check_count("max_qubits", settings.max_qubits)
-    rows, groups = {"features": table.X}, table.groups
+    rows = {"features": table.X}
+    groups = table.groups
     if table.molecules:
         rows["fingerprints"] = table.molecules.fingerprints()
         groups = table.molecules.scaffolds() if groups is None else groups
@@ -172,7 +201,7 @@ def _folds(y: np.ndarray, groups: np.ndarray | None, settings: Settings) -> list
         raise InputError(f"the rows form only {groups.max() + 1} group(s), and splits need three")
     folds = group_folds(strata, groups, *counts, settings.seed)
     if settings.is_regression and fold_correlation(folds) >= 1:  # its intervals would be endless
-        raise InputError("every split tests the same groups; raise --repeats, or use finer groups")
+        raise InputError("every split tests the same groups; raise `repeats`, or use finer groups")
     return folds
 
 
@@ -180,21 +209,21 @@ def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
     task = regression(float(plan.y.std())) if settings.is_regression else CLASSIFICATION
     outcomes = cross_validate(plan.families, task, plan.rows, plan.y, plan.folds)
     contest = Contest(plan.families, task, plan.folds, outcomes)
-    model, chosen = final_model(contest, table, plan.y, plan.classes)
+    model, stored, chosen = final_model(contest, table, plan.y, plan.classes)
 
     sample = np.random.default_rng(settings.seed).permutation(len(plan.y))[:_ROWS_DIAGNOSED]
     sample = sample[np.argsort(plan.y[sample], kind="stable")]
-    estimate = model.kernel.estimate(model.model.projection(table.X[sample]))
+    estimate = stored.kernel.estimate(stored.project(table.X[sample]))
     rbf = _tuned_rbf(contest, table.X[sample], plan.y[sample])
     # Only the entries of a plain fidelity kernel are shares of shots.
-    is_counted = model.kind == "fidelity" and settings.mitigation is None
+    is_counted = stored.kind == "fidelity" and settings.mitigation is None
     shots = (settings.shots or 1024) if is_counted else None
     simulation = ("qubits", "engine", "discarded_weight")
     contenders = contest.names(quantum=True)
     champion = BEST_QUANTUM if len(contenders) > 1 else contenders[0]
     summary = {
         **describe_data(table, plan.y, plan.classes),
-        "settings": _describe_settings(settings, model),
+        "settings": _describe_settings(settings, stored),
         "splits": {
             "count": len(plan.folds),
             "groups": None if plan.groups is None else int(plan.groups.max()) + 1,
@@ -207,7 +236,7 @@ def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
         "chosen": chosen | {k: v for k, v in estimate.provenance.items() if k in simulation},
         "diagnostics": _diagnose(estimate.values, rbf, plan.y[sample], shots),
     }
-    return Comparison(summary, model, contest, plan.y, estimate.values, plan.y[sample])
+    return Comparison(summary, model, stored, contest, plan.y, estimate.values, plan.y[sample])
 
 
 def _describe_settings(settings: Settings, model: StoredModel) -> dict[str, Any]:
@@ -222,10 +251,11 @@ def _describe_settings(settings: Settings, model: StoredModel) -> dict[str, Any]
 
 
 def _tuned_rbf(contest: Contest, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    family, (_, variant, _) = contest.families["rbf"], contest.best_candidate(["rbf"])
-    assert family.kernels is not None
-    rows = family.preprocessing.fit(X)(X)
-    return next(family.kernels(rows, y, [family.variants[variant]]))(rows)
+    """The Gram matrix of these rows, under the RBF candidate that validated best."""
+    family = contest.best_candidate("rbf")
+    rows = clone(family.estimator)[:-1].fit_transform(X, y)
+    gamma = family.grid[0]["relative_bandwidth"] ** 2 * scale_gamma(rows)
+    return rbf_kernel(rows, gamma=gamma)
 
 
 def _diagnose(

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from sklearn.metrics import roc_curve
 
-from qkernel.models.tasks import Task
+from qkernel.models.families import plain_settings
+from qkernel.models.tasks import Task, class_scores
 from qkernel.reporting.study import Plot
 from qkernel.reporting.style import PALETTE, render_png
 from qkernel.studies.compare.scoring import Contest
@@ -22,17 +23,22 @@ if TYPE_CHECKING:
 
 _LONGEST_NAME = 16
 _MOST_POINTS = 2000
+# By whether a family is quantum, and whether it is trained.
+_STYLES = {(True, False): "o-", (True, True): "^-", (False, False): "s--", (False, True): "^--"}
 
 
 def draw_plots(comparison: Comparison) -> dict[str, Plot]:
-    summary, contest = comparison.summary, comparison.contest
+    summary = comparison.summary
+    contest = comparison.contest
     rivals = [summary["difference"]["second"], summary["difference"]["first"]]
-    name, draw, order = "roc.png", roc_plot, "class"
     if contest.task.is_regression:
-        name, draw, order = "predicted.png", predicted_plot, "target"
+        tested = {"predicted.png": predicted_plot(contest, comparison.y, rivals)}
+    else:
+        tested = {"roc.png": roc_plot(contest, comparison.y, rivals)}
+    order = "target" if contest.task.is_regression else "class"
     return {
         "scores.png": scores_plot(summary["models"], contest.task),
-        name: draw(contest, comparison.y, rivals),
+        **tested,
         "gram.png": Plot(
             f"The chosen quantum kernel, with rows sorted by {order}, and its largest eigenvalues.",
             render_png(partial(_gram, comparison), (10, 4.4)),
@@ -76,7 +82,7 @@ def roc_plot(contest: Contest, y: np.ndarray, names: list[str]) -> Plot:
             curves = [
                 np.interp(grid, *roc_curve(y[fold.test] == label, scores)[:2])
                 for fold, outcome in zip(contest.folds, contest.outcomes(name), strict=True)
-                for label, scores in enumerate(outcome.scores.T)
+                for label, scores in enumerate(class_scores(outcome.response).T)
             ]
             label = f"{contest.title(name)}, AUC {contest.scores(name, 'roc_auc').mean():.3f}"
             axes.plot([0, *grid], [0, *np.mean(curves, axis=0)], color=colour, label=label)
@@ -95,7 +101,7 @@ def predicted_plot(contest: Contest, y: np.ndarray, names: list[str]) -> Plot:
     def draw(figure: Figure) -> None:
         panels = figure.subplots(1, len(names), sharex=True, sharey=True)
         for axes, name, colour in zip(panels, names, PALETTE, strict=False):
-            predicted = np.concatenate([outcome.scores[:, 0] for outcome in contest.outcomes(name)])
+            predicted = np.concatenate([outcome.response for outcome in contest.outcomes(name)])
             axes.plot(true[shown], predicted[shown], ".", color=colour, alpha=0.5)
             axes.plot(*[[y.min(), y.max()]] * 2, ":", color="black", linewidth=0.8)
             title = f"{contest.title(name)}, R² {contest.scores(name).mean():.3f}"
@@ -110,17 +116,17 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
     """Nothing if no family tried more than one bandwidth."""
     curves = {}
     for name, family in contest.families.items():
-        widths = np.array([variant.get(key, 1) for variant in family.variants])
-        if len(tried := np.unique(widths)) > 1:
-            best = contest.validation(name).max(axis=1)
-            curves[name] = tried, [best[widths == width].max() for width in tried]
+        widths = np.array([plain_settings(candidate).get(key, 1) for candidate in family.grid])
+        tried = np.unique(widths)
+        if len(tried) > 1:
+            scores = contest.validation(name)
+            curves[name] = tried, [scores[widths == width].max() for width in tried]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
             family = contest.families[name]
-            marker = "^" if family.is_trained else "o" if family.is_quantum else "s"
-            style = marker + ("-" if family.is_quantum else "--")
+            style = _STYLES[family.is_quantum, family.is_trained]
             axes.semilogx(*curve, style, color=colour, markersize=4, label=contest.title(name))
         ticks = min((tried for tried, _ in curves.values()), key=lambda t: abs(len(t) - 5))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -139,8 +145,8 @@ def _gram(comparison: Comparison, figure: Figure) -> None:
     least = min(np.quantile(comparison.gram, 0.01), 0.99)
     image = matrix.imshow(comparison.gram, vmin=least, interpolation="nearest", aspect="auto")
     figure.colorbar(image, ax=matrix, label="k(x, y)", extend="min")
-    if classes := comparison.model.classes:
-        _mark_classes(matrix, comparison.gram_labels, classes)
+    if comparison.stored.classes:
+        _mark_classes(matrix, comparison.gram_labels, comparison.stored.classes)
     else:
         places = np.linspace(0, len(comparison.gram) - 1, 5).astype(int)
         values = [f"{value:.3g}" for value in comparison.gram_labels[places]]

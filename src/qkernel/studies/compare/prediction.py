@@ -19,12 +19,14 @@ def load_model(results: str | Path) -> StoredModel:
     """From a study's result folder, the folder above that of `qke compare`, or the file itself."""
     results = Path(results)
     places = [results, results / MODEL_FILE, results / "compare" / MODEL_FILE]
-    if (path := next(filter(Path.is_file, places), None)) is None:
+    path = next(filter(Path.is_file, places), None)
+    if path is None:
         raise InputError(
             f"{results} holds no {MODEL_FILE}; name the folder that qke compare wrote, "
             "such as results/compare"
         )
-    model, folder = StoredModel.load(path), path.parent
+    model = StoredModel.load(path)
+    folder = path.parent
     if (folder / MANIFEST).exists() and path.name in damaged_files(folder, read_manifest(folder)):
         raise InputError(f"{path} has changed since it was stored; repeat the run that wrote it")
     return model
@@ -41,11 +43,11 @@ def predict_file(
         smiles: The column of molecules, if its name is not the one that was trained on.
     """
     if smiles and not stored.smiles:
-        raise InputError("this model was not trained on molecules; leave out --smiles")
+        raise InputError("this model was not trained on molecules; leave out `smiles`")
     rows = read_new_rows(Path(path), stored.columns, smiles=smiles or stored.smiles, header=header)
     problems = rows.problems.copy()
     with np.errstate(all="ignore"):
-        sizes = np.abs(stored.model.projection(rows.X)).max(axis=1)
+        sizes = np.abs(stored.project(rows.X)).max(axis=1)
     if as_feature_map(stored.kernel.feature_map).normalises_rows:
         problems[(problems == "") & (sizes == 0)] = "amplitude encoding needs a value other than 0"
         sizes = np.where(np.isfinite(sizes), 0, np.inf)
@@ -53,7 +55,7 @@ def predict_file(
     is_usable = (problems == "").to_numpy()
     scores = np.full((len(problems), len(stored.classes) if stored.classes else 1), np.nan)
     if is_usable.any():
-        scores[is_usable] = stored.model(rows.X[is_usable])
+        scores[is_usable] = stored.scores(rows.X[is_usable])
     columns = {"prediction": scores[:, 0]}
     if stored.classes:
         names = np.array(stored.classes)

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from qkernel.kernels.mitigation.settings import Mitigation
-from qkernel.models.families import TRAINING_BATCH, TRAINING_STEPS
 from qkernel.models.folds import INNER_FOLDS
 from qkernel.models.tasks import CLASSIFICATION, Task, regression
 from qkernel.noise.source import describe_noise
 from qkernel.reporting.markdown import Rows, escape, markdown_table, text_table
+from qkernel.studies.compare.candidates import TRAINING_BATCH, TRAINING_STEPS
 
 _VERDICTS = {
     "better": "the quantum kernel is better than",
@@ -35,7 +35,8 @@ def terminal_lines(summary: dict[str, Any]) -> list[str]:
 
 
 def write_report(summary: dict[str, Any]) -> list[str]:
-    task, metrics = _task(summary), "ROC-AUC and F1 are means over the classes."
+    task = _task(summary)
+    metrics = "ROC-AUC and F1 are means over the classes."
     if task.is_regression:
         metrics = "R² is against the whole table's variance; errors are in the target's units."
     return [
@@ -75,8 +76,9 @@ def describe_difference(difference: dict[str, Any]) -> str:
 
 
 def verdict_lines(summary: dict[str, Any], task: Task = CLASSIFICATION) -> list[str]:
-    difference, models = summary["difference"], summary["models"]
-    metric, rival = task.metrics[difference["metric"]].title, models[difference["second"]]["title"]
+    difference = summary["difference"]
+    metric = task.metrics[difference["metric"]].title
+    rival = summary["models"][difference["second"]]["title"]
     lines = [
         f"Verdict: {_VERDICTS[difference['verdict']]} the best classical model ({rival}).",
         f"{metric}, quantum minus classical: {describe_difference(difference)}.",
@@ -119,14 +121,16 @@ def _left_out_lines(summary: dict[str, Any]) -> list[str]:
 
 
 def _setup_rows(summary: dict[str, Any]) -> Rows:
-    settings, splits = summary["settings"], summary["splits"]
+    settings = summary["settings"]
+    splits = summary["splits"]
     if "classes" in summary:
         classes = ", ".join(f"{name} ({count})" for name, count in summary["classes"].items())
-        target, outer = ["Classes", f"{classes}; weighted equally"], "stratified"
+        target = ["Classes", f"{classes}; weighted equally"]
+        outer = f"{splits['count']} stratified folds"
     else:
         spread = "mean {mean:.4g}, standard deviation {deviation:.4g}".format(**summary["target"])
-        target, outer = ["Target", f"{spread}; standardised for each fit"], "shuffled"
-    outer = f"{splits['count']} {outer} folds"
+        target = ["Target", f"{spread}; standardised for each fit"]
+        outer = f"{splits['count']} shuffled folds"
     if splits["groups"]:
         kind = "scaffolds" if splits["by_scaffold"] else "groups"
         outer = f"{splits['count']} random splits of {splits['groups']} {kind}"

@@ -1,13 +1,14 @@
 """From the outcomes on each fold to means, intervals and a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.dummy import DummyClassifier
 
-from qkernel.models.families import Family
+from qkernel.models.families import Family, plain_settings
 from qkernel.models.folds import CONFIDENCE, Fold, corrected_estimate, fold_correlation
 from qkernel.models.nested import Outcome
 from qkernel.models.tasks import Task
@@ -33,27 +34,29 @@ class Contest:
         if name != BEST_QUANTUM:
             return self.by_family[name]
         by_fold = zip(*(self.by_family[n] for n in self.names(quantum=True)), strict=True)
-        return [max(fold, key=lambda outcome: outcome.search.validation.max()) for fold in by_fold]
+        return [max(fold, key=lambda outcome: outcome.validation.max()) for fold in by_fold]
 
     def scores(self, name: str, metric: str | None = None) -> np.ndarray:
         return np.array([one.metrics[metric or self.task.criterion] for one in self.outcomes(name)])
 
     def validation(self, name: str) -> np.ndarray:
-        """By variant and C, the mean over all folds."""
-        return np.mean([one.search.validation for one in self.by_family[name]], axis=0).round(12)
+        """Each candidate's mean over all folds."""
+        return np.mean([one.validation for one in self.by_family[name]], axis=0).round(12)
 
-    def best_candidate(self, names: Sequence[str]) -> tuple[str, int, float]:
-        """The family, variant and C that validated best. No test score has a say."""
-        name = max(names, key=lambda name: self.validation(name).max())
-        variant, C = divmod(int(self.validation(name).argmax()), len(self.families[name].Cs))
-        return name, variant, self.families[name].Cs[C]
+    def best_candidate(self, name: str) -> Family:
+        """The family with only the candidate that validated best. No test score has a say."""
+        family = self.families[name]
+        return replace(family, grid=[family.winner(self.validation(name))])
+
+    def best_quantum(self) -> str:
+        return max(self.names(quantum=True), key=lambda name: self.validation(name).max())
 
     def best_classical(self) -> str:
         return max(self.names(quantum=False), key=lambda name: self.scores(name).mean().round(12))
 
     def summary(self, name: str) -> dict[str, Any]:
         members = self.names(quantum=True) if name == BEST_QUANTUM else [name]
-        is_constant = self.families[members[0]].solver == "nothing"
+        is_constant = isinstance(self.families[members[0]].estimator["model"], DummyClassifier)
         figures = {}
         for key, metric in self.task.metrics.items():
             values = self.scores(name, key)
@@ -64,7 +67,7 @@ class Contest:
         return {
             "title": self.title(name),
             "quantum": self.families[members[0]].is_quantum,
-            "candidates": sum(self.families[member].n_candidates for member in members),
+            "candidates": sum(len(self.families[member].grid) for member in members),
             **figures,
         }
 
@@ -86,11 +89,10 @@ class Contest:
             {
                 "model": name,
                 "fold": number,
-                "test_rows": len(outcome.scores),
+                "test_rows": len(outcome.response),
                 **outcome.metrics,
-                "validation": outcome.search.validation.max() if self.folds[0].inner else None,
-                "C": outcome.search.C,
-                **family.variants[outcome.search.variant],
+                "validation": outcome.validation.max() if self.folds[0].inner else None,
+                **plain_settings(family.winner(outcome.validation)),
             }
             for name, family in self.families.items()
             for number, outcome in enumerate(self.by_family[name], 1)
@@ -99,7 +101,7 @@ class Contest:
     def _estimate(
         self, values: np.ndarray, bounds: tuple[float, float], *, is_exact: bool = False
     ) -> dict[str, Any]:
-        is_coarse = not (is_exact or self.task.is_regression)
-        half_a_row = is_coarse * 0.5 / np.mean([len(fold.test) for fold in self.folds])
-        correlation = fold_correlation(self.folds)
-        return asdict(corrected_estimate(values, correlation, bounds, float(half_a_row)))
+        floor = 0.0
+        if not is_exact and not self.task.is_regression:
+            floor = 0.5 / float(np.mean([len(fold.test) for fold in self.folds]))  # half a row
+        return corrected_estimate(values, fold_correlation(self.folds), bounds, floor)

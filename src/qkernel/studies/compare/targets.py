@@ -20,13 +20,13 @@ def class_targets(labels: np.ndarray, *, is_asked_for: bool) -> tuple[np.ndarray
     if is_varied and not is_asked_for and np.mean(numbers.notna()) > 0.9:
         raise InputError(
             f"the target holds {len(counts):,} different numbers, so it looks continuous; give "
-            "--task regression, or --task classification if they are classes"
+            "`task='regression'`, or `task='classification'` if they are classes"
         )
     try:
         return number_classes(text)
-    except ValueError as error:
+    except InputError as error:
         if len(counts) > 2 and numbers.notna().all():
-            raise InputError(f"{error}; for a quantity, give --task regression") from error
+            raise InputError(f"{error}; for a quantity, give `task='regression'`") from error
         raise
 
 
@@ -35,7 +35,7 @@ def numeric_targets(labels: np.ndarray) -> np.ndarray:
         y = np.asarray(labels).astype(np.float64)
     except ValueError as error:
         raise InputError(
-            "a regression needs a numeric target; for classes leave out --task regression"
+            "a regression needs a numeric target; for classes leave out `task='regression'`"
         ) from error
     if not (np.abs(y) < LARGEST_VALUE).all():
         raise InputError(f"the target must hold finite numbers below {LARGEST_VALUE:g}")

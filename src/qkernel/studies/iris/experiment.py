@@ -1,22 +1,23 @@
 """Score each kernel under each preprocessing, with C = 1 and nothing tuned."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
 
 from qkernel.feature_maps import AmplitudeMap, AngleMap, FeatureMap, ZZMap
 from qkernel.kernels.fidelity import FidelityKernel
-from qkernel.models import classical, families
-from qkernel.models.families import Family, gamma_kernels
+from qkernel.models.families import Family, pipeline
 from qkernel.models.folds import Fold, corrected_estimate, fold_correlation
 from qkernel.models.nested import cross_validate
-from qkernel.models.preprocessing import Preprocessing
+from qkernel.models.svc import QuantumSVC
 from qkernel.models.tasks import PLAIN_ACCURACY
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
@@ -25,23 +26,23 @@ from qkernel.reporting.study import Findings, reserved, store_findings
 from qkernel.storage import content_hash
 
 STUDY = "iris"
-_FOLDS, _REPEATS = 5, 4
+_FOLDS = 5
+_REPEATS = 4
 _MAPS: dict[str, FeatureMap] = {
     **{f"ZZ × {reps}": ZZMap(reps, "linear") for reps in (1, 2, 3)},
     "Angle": AngleMap(),
     "Amplitude": AmplitudeMap(),
 }
-_KERNELS = [
-    *(families.quantum(title, FidelityKernel(m, n_jobs=1)) for title, m in _MAPS.items()),
-    families.linear(title="Linear"),
-    Family(
-        title="Polynomial",
-        kernels=partial(gamma_kernels, classical.polynomial),
-        variants=[{"degree": 3}],
-    ),
-    families.rbf(title="RBF"),
-    Family(title="Sigmoid", kernels=partial(gamma_kernels, classical.sigmoid)),
-]
+_MODELS = {
+    **{
+        title: QuantumSVC(FidelityKernel(feature_map, bandwidth=1.0, n_jobs=1), scale=False)
+        for title, feature_map in _MAPS.items()
+    },
+    "Linear": SVC(kernel="linear"),
+    "Polynomial": SVC(kernel="poly"),
+    "RBF": SVC(kernel="rbf"),
+    "Sigmoid": SVC(kernel="sigmoid"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,25 +64,31 @@ def study(settings: Settings | None = None) -> dict[str, Any]:
             n_splits=_FOLDS, n_repeats=_REPEATS, random_state=settings.seed
         )
         folds = [Fold(train, test) for train, test in outer.split(X, y)]
-    grid, rows = {}, {"features": X}
+    grid = {}
+    rows = {"features": X}
     cells: list[dict[str, Any]] = []
-    for scaled, pca, kernel in product((False, True), (None, 3, 2), _KERNELS):
-        steps = Preprocessing(pca=pca, span=1.0 if scaled else None)
-        name = f"{kernel.title} {steps}"
+    for scaled, pca, title in product((False, True), (None, 3, 2), _MODELS):
+        name = f"{title} {scaled} {pca}"
+        estimator = pipeline(
+            _MODELS[title],
+            pca=PCA(pca, random_state=0) if pca else None,
+            scale=MinMaxScaler() if scaled else None,
+        )
         if settings.published:
-            rows[name], grid[name] = steps.fit(X)(X), replace(kernel, reads=name)
+            rows[name] = estimator[:-1].fit(X).transform(X)
+            grid[name] = Family(title, pipeline(_MODELS[title]), reads=name)
         else:
-            grid[name] = replace(kernel, preprocessing=steps)
-        size = _circuit_size(_MAPS.get(kernel.title), pca or X.shape[1])
-        cells.append({"kernel": kernel.title, "scaled": scaled, "pca": pca, **size})
+            grid[name] = Family(title, estimator)
+        size = _circuit_size(_MAPS.get(title), pca or X.shape[1])
+        cells.append({"kernel": title, "scaled": scaled, "pca": pca, **size})
     outcomes = cross_validate(grid, PLAIN_ACCURACY, rows, y, folds)
     tested = sum(len(fold.test) for fold in folds)
     for cell, by_fold in zip(cells, outcomes.values(), strict=True):
         scores = [outcome.metrics["accuracy"] for outcome in by_fold]
         estimate = corrected_estimate(scores, fold_correlation(folds), (0, 1))
-        cell |= {"accuracy": estimate.mean, "correct": round(estimate.mean * tested)}
+        cell |= {"accuracy": estimate["mean"], "correct": round(estimate["mean"] * tested)}
         if len(folds) > 1:
-            cell |= {"low": estimate.low, "high": estimate.high}
+            cell |= {"low": estimate["low"], "high": estimate["high"]}
     return {"settings": asdict(settings), "folds": len(folds), "tested": tested, "cells": cells}
 
 
@@ -97,7 +104,8 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
             files={"grid.csv": csv_text(pd.DataFrame(summary["cells"]).convert_dtypes())},
             plots=draw_plots(summary),
         )
-        used, data_hash = summary["settings"], content_hash(*load_iris(return_X_y=True))
+        used = summary["settings"]
+        data_hash = content_hash(*load_iris(return_X_y=True))
         store_findings(folders, Manifest(STUDY, used, used["seed"], data_hash), findings)
     return summary
 

@@ -7,7 +7,7 @@ from typing import Any
 from qkernel.kernels.diagnostics import kernel_alignment
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import read_manifest
-from qkernel.reporting.store import store_derived
+from qkernel.reporting.study import Findings, reserved, store_analysis
 from qkernel.studies.noise_impact.plots import draw_plots
 from qkernel.studies.noise_impact.report import write_report
 from qkernel.studies.noise_impact.results import (
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 def analyze(folders: OutputFolders) -> dict[str, Any]:
     """Rebuild the analysis, plots and report from stored results. No kernel is computed."""
     read_manifest(folders.results)  # a mistyped tag creates no folders
-    with folders.locked():
+    with reserved(folders):
         return write_analysis(folders)
 
 
@@ -32,7 +32,6 @@ def write_analysis(folders: OutputFolders) -> dict[str, Any]:
     _log.info("writing the plots and the report")
     results = load_results(folders)
     impacts = {mode: _impact(results, mode) for mode in results.imperfect_modes}
-    impact = impacts.get("noisy")
     analysis = {
         "settings": results.manifest.settings | {"seed": results.manifest.seed},
         "models": results.metrics,
@@ -40,15 +39,15 @@ def write_analysis(folders: OutputFolders) -> dict[str, Any]:
             {"first": a, "second": b, **paired_test(results.is_right(a), results.is_right(b))}
             for a, b in combinations(results.metrics, 2)
         ],
-        "noise_impact": impact,
+        "noise_impact": impacts.get("noisy"),
         "device_impact": {mode: impacts[mode] for mode in MEASURED_MODES if mode in impacts},
     }
     files = {"comprehensive_analysis.json": analysis}
-    if impact:
-        files["noise_impact_stats.json"] = impact
-    plots = draw_plots(results)
-    links = [folders.plot_link(name) for name in plots]
-    store_derived(folders, files, plots, write_report(analysis, links))
+    if "noisy" in impacts:
+        files["noise_impact_stats.json"] = impacts["noisy"]
+    report = write_report(analysis)
+    findings = Findings(summary=analysis, report=report, files=files, plots=draw_plots(results))
+    store_analysis(folders, findings)
     return analysis
 
 

@@ -31,7 +31,7 @@ def diff(root: Path, first: str, second: str) -> tuple[dict[str, Any], list[Path
         a, b = load_results(folders[first]), load_results(folders[second])
         modes = [mode for mode in a.modes if mode in b.modes]
         if not modes:
-            raise InputError(f"{first} and {second} share no mode; run both with --mode all")
+            raise InputError(f"{first} and {second} share no mode; run both with `mode='all'`")
         comparison = {
             "tags": [first, second],
             "changed_settings": _changed_settings(a, b, modes),
@@ -83,16 +83,17 @@ def diff_rows(comparison: dict[str, Any]) -> Rows:
 
 
 def diff_findings(comparison: dict[str, Any]) -> list[str]:
-    findings, (first_tag, second_tag) = [], comparison["tags"]
+    findings = []
+    first_tag, second_tag = comparison["tags"]
     for mode, compared in comparison["modes"].items():
         if compared["kernels"] is None:
             findings.append(f"{TITLES[mode]}: the data or split differs, so rows cannot be paired.")
             continue
         first, second = compared["metrics"]
-        cause = ""
-        if compared["same_raw_kernels"] and first["C"] == second["C"]:
-            alone = first["psd"] != second["psd"]
-            cause = ", by the PSD projection alone" if alone else ""
+        is_alike = compared["same_raw_kernels"] and first["C"] == second["C"]
+        cause = (
+            ", by the PSD projection alone" if is_alike and first["psd"] != second["psd"] else ""
+        )
         findings.append(
             f"{TITLES[mode]}: training entries differ by "
             f"{compared['kernels']['mean_absolute_difference']:.2g} on average{cause}. "
@@ -103,8 +104,9 @@ def diff_findings(comparison: dict[str, Any]) -> list[str]:
 
 def _report(comparison: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
-        is_map = isinstance(value, dict) and "options" in value
-        return describe_map(value) if is_map else "none" if value is None else str(value)
+        if isinstance(value, dict) and "options" in value:
+            return describe_map(value)
+        return "none" if value is None else str(value)
 
     changed = [[name, *map(shown, pair)] for name, pair in comparison["changed_settings"].items()]
     return document(

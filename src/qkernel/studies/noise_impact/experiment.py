@@ -2,14 +2,14 @@
 
 import io
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -20,29 +20,32 @@ from qkernel.engines.resources import require_matrices
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
-from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import verify_kernel
 from qkernel.kernels.kinds import make_kernel
 from qkernel.kernels.measured import DryRun
 from qkernel.kernels.mitigation.settings import MitigationLike
-from qkernel.kernels.psd import repair_psd
+from qkernel.models.classical import scale_gamma
+from qkernel.models.families import Family, pipeline, with_Cs
+from qkernel.models.folds import InnerFolds
 from qkernel.models.nystrom import choose_landmarks
-from qkernel.models.tuning import best_C, search, stratified_folds
+from qkernel.models.search import search, validate
+from qkernel.models.svc import QuantumSVC
+from qkernel.models.tasks import PLAIN_ACCURACY
 from qkernel.noise.resolve import Noise
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
-from qkernel.reporting.store import Part, existing_manifest, store_parts
+from qkernel.reporting.store import Part, store_parts
+from qkernel.reporting.study import reserved
 from qkernel.storage import Content
 from qkernel.studies.noise_impact.analysis import write_analysis
-from qkernel.studies.noise_impact.matrices import Matrices, Rows
+from qkernel.studies.noise_impact.matrices import evaluate, evaluated_rows
 from qkernel.studies.noise_impact.results import SIMULATED_MODES, STUDY, boundary_grid
 
 _log = logging.getLogger(__name__)
 
 _BANDWIDTHS = (1.0, 0.75, 0.5, 0.3, 0.2, 0.1)
 _CS = (1.0, 10.0, 100.0)
-
-Encoder = Callable[[np.ndarray], np.ndarray]
+_TUNING_FOLDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,30 +77,26 @@ class Settings:
 
 def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     """Add the results to `folders`, and return the analysis of all that they then hold."""
-    kernels = _checked_kernels(split, settings)
-    existing_manifest(folders)  # an unreadable one stops the run before the work
-    scaler, encode = _scaling(split, settings)
-    rows = _rows(split, encode, settings)
-    bandwidth = _bandwidth(rows.train, split.y_train, settings)
+    _check(split, settings)
+    bandwidth = _bandwidth(split, settings)
+    modes = list(settings.modes)
     if settings.device is not None:
-        mode = "hardware" if settings.device.is_hardware else "device"
-        kernels[mode] = measured = _kernel(mode, settings).set_params(bandwidth=bandwidth)
-        measured.dry_run(*rows.evaluated, with_gram=True).cost.require_within_budget()
-    with folders.locked():
-        parts = {"baseline": _baseline(split, scaler, settings.tune)}
-        for mode, kernel in kernels.items():
-            _log.info("computing the %s kernel on %d training rows", mode, len(rows.train))
-            matrices = rows.matrices(kernel.set_params(bandwidth=bandwidth))
-            parts[mode] = _quantum(mode, matrices, split, encode, settings)
-            del matrices  # before the next ones are made
+        modes.append("hardware" if settings.device.is_hardware else "device")
+        _dry_run(split, settings, bandwidth).cost.require_within_budget()
+    with reserved(folders):
+        parts = {"baseline": _baseline(split, settings)}
+        for mode in modes:
+            _log.info("computing the %s kernel on %d training rows", mode, len(split.X_train))
+            parts[mode] = _quantum(mode, split, settings, bandwidth)
+        landmarks = _landmarks(split, settings)
         shared = {
             "dataset": dataset,
             "features": split.feature_names,
             "classes": split.class_names,
             "feature_map": describe_map(settings.feature_map, len(split.feature_names)),
             "kernel": settings.kernel,
-            "landmarks": None if rows.landmarks is None else rows.landmarks.tolist(),
-            "scaled": encode is not np.asarray,
+            "landmarks": None if landmarks is None else landmarks.tolist(),
+            "scaled": _model("ideal", split, settings, bandwidth).scaler_ is not None,
             "bandwidth": bandwidth,
             "tuned": settings.tune,
         }
@@ -108,72 +107,88 @@ def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) 
 
 def dry_run(split: Split, settings: Settings) -> DryRun:
     """What `run` would cost on the device. Nothing is sent or written."""
-    rows = _rows(split, _scaling(split, settings)[1], settings)
-    bandwidth = _bandwidth(rows.train, split.y_train, settings)
-    kernel = _kernel("device", settings).set_params(bandwidth=bandwidth)
-    return kernel.dry_run(*rows.evaluated, with_gram=True)
+    return _dry_run(split, settings, _bandwidth(split, settings))
 
 
-def _rows(split: Split, encode: Encoder, settings: Settings) -> Rows:
-    count, n_train = settings.landmarks, len(split.X_train)
-    landmarks = None if count is None else choose_landmarks(n_train, count, settings.seed)
-    return Rows(encode(split.X_train), encode(split.X_test), landmarks)
+def _dry_run(split: Split, settings: Settings, bandwidth: float) -> DryRun:
+    model = _model("device", split, settings, bandwidth)
+    rows = evaluated_rows(model.kernel_, model.scaled(split.X_test), _landmarks(split, settings))
+    return model.kernel_.dry_run(*rows, with_gram=True)
 
 
-def _scaling(split: Split, settings: Settings) -> tuple[StandardScaler, Encoder]:
-    """The baseline's scaler, and what the quantum kernels are given."""
-    scaler = StandardScaler(with_mean=settings.scale, with_std=settings.scale).fit(split.X_train)
-    is_scaled = settings.scale and not settings.feature_map.normalises_rows
-    return scaler, scaler.transform if is_scaled else np.asarray
+def _check(split: Split, settings: Settings) -> None:
+    """Find every mistake that can be found before the work starts."""
+    check_number("psd_epsilon", settings.psd_epsilon, low=0)
+    require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
+    if settings.mitigation and "noisy" not in settings.modes and settings.device is None:
+        raise InputError("the ideal kernel has nothing to mitigate; use `mode='all'` or `device`")
+    _landmarks(split, settings)
+    for mode in settings.modes:
+        _model(check_choice("mode", mode, SIMULATED_MODES), split, settings, bandwidth=1.0)
 
 
-def _kernel(mode: str, settings: Settings) -> QuantumKernel:
+def _model(mode: str, split: Split, settings: Settings, bandwidth: float | str) -> QuantumSVC:
+    """A mode's classifier, of which only the scaler and the kernel are fitted."""
     options = dict(settings.simulator) if mode in SIMULATED_MODES else {}
     if mode not in settings.modes[-1:]:
         options.pop("engine", None)
     if mode != "ideal":
         options |= {"noise": settings.noise} if mode == "noisy" else {"device": settings.device}
-        options |= {"shots": settings.shots}
-        options |= {"mitigation": settings.mitigation} if settings.mitigation else {}
-    kernel = make_kernel(settings.kernel, **options)
-    return kernel.set_params(feature_map=settings.feature_map, random_state=settings.seed)
+        options["shots"] = settings.shots
+        if settings.mitigation:
+            options["mitigation"] = settings.mitigation
+    kernel = make_kernel(settings.kernel, feature_map=settings.feature_map, **options)
+    kernel.set_params(bandwidth=bandwidth, random_state=settings.seed)
+    model = QuantumSVC(
+        kernel, scale=settings.scale, psd=settings.psd_project, psd_epsilon=settings.psd_epsilon
+    )
+    return model.fit_kernel(split.X_train, split.y_train)
 
 
-def _checked_kernels(split: Split, settings: Settings) -> dict[str, QuantumKernel]:
-    """Find every mistake that can be found before the work starts."""
-    check_number("psd_epsilon", settings.psd_epsilon, low=0)
-    require_matrices(12 if settings.psd_project else 7, len(split.X_train), "this study")
-    if settings.mitigation and "noisy" not in settings.modes and settings.device is None:
-        raise InputError("the ideal kernel has nothing to mitigate; use --mode all or --backend")
-    modes = [check_choice("mode", mode, SIMULATED_MODES) for mode in settings.modes]
-    return {mode: _kernel(mode, settings).fit(split.X_train) for mode in modes}
+def _landmarks(split: Split, settings: Settings) -> np.ndarray | None:
+    if settings.landmarks is None:
+        return None
+    return choose_landmarks(len(split.X_train), settings.landmarks, settings.seed)
 
 
-def _bandwidth(X: np.ndarray, y: np.ndarray, settings: Settings) -> float:
+def _tuning_folds(y: np.ndarray) -> InnerFolds:
+    """Unshuffled, and fewer if a class is small."""
+    counts = np.bincount(y)
+    if counts.min() < 2:
+        raise InputError("tuning needs two training rows of every class")
+    return list(StratifiedKFold(min(_TUNING_FOLDS, counts.min())).split(y, y))
+
+
+def _bandwidth(split: Split, settings: Settings) -> float:
     wanted = settings.bandwidth
-    if wanted is None and settings.scale:
-        wanted = "auto"
-    kernel = _kernel("ideal", settings).set_params(bandwidth=wanted).fit(X)
-    if not settings.tune or wanted not in (None, "auto") or settings.feature_map.normalises_rows:
-        return kernel.bandwidth_
+    if wanted is None:
+        wanted = "auto" if settings.scale else 1.0
+    model = _model("ideal", split, settings, wanted)
+    is_open = settings.bandwidth in (None, "auto") and not settings.feature_map.normalises_rows
+    if not settings.tune or not is_open:
+        return model.kernel_.bandwidth_
     _log.info("tuning the bandwidth")
-    largest = 2 * kernel.bandwidth_ if wanted == "auto" else 1.0
-    return search(kernel, X, y, [largest * factor for factor in _BANDWIDTHS], _CS).bandwidth
+    largest = 2 if wanted == "auto" else 1
+    grid = with_Cs([{"relative_bandwidth": largest * factor} for factor in _BANDWIDTHS], _CS)
+    family = Family("Ideal", pipeline(model.set_params(psd=None)), grid)
+    folds = _tuning_folds(split.y_train)
+    best = search(family, PLAIN_ACCURACY, split.X_train, split.y_train, folds).model
+    return best["model"].kernel_.bandwidth_
 
 
-def _baseline(split: Split, scaler: StandardScaler, tune: bool) -> Part:
+def _baseline(split: Split, settings: Settings) -> Part:
     """An RBF classifier, tuned over as many candidates as the quantum one, and the data."""
-    X_train, X_test = scaler.transform(split.X_train), scaler.transform(split.X_test)
-    gamma = 1 / (X_train.shape[1] * X_train.var() or 1)  # scikit-learn's default
-    model = SVC(gamma=gamma)
-    if tune:
-        grid = [{"gamma": [gamma * (2 * factor) ** 2], "C": _CS} for factor in _BANDWIDTHS]
-        folds = stratified_folds(split.y_train)
-        model = GridSearchCV(model, grid, cv=folds).fit(X_train, split.y_train).best_estimator_
-    else:
-        model.fit(X_train, split.y_train)
-    settings = {"gamma": float(model.gamma), "C": model.C}
-    metrics = _metrics(split, model.predict(X_train), model.predict(X_test)) | settings
+    scaler = StandardScaler(with_mean=settings.scale, with_std=settings.scale)
+    gamma = scale_gamma(scaler.fit_transform(split.X_train))
+    family = Family("RBF", pipeline(SVC(gamma=gamma), scale=scaler))
+    folds: InnerFolds = ()
+    if settings.tune:
+        gammas = [{"model__gamma": gamma * (2 * factor) ** 2} for factor in _BANDWIDTHS]
+        family = replace(family, grid=with_Cs(gammas, _CS))
+        folds = _tuning_folds(split.y_train)
+    model = search(family, PLAIN_ACCURACY, split.X_train, split.y_train, folds).model
+    chosen = {"gamma": model["model"].gamma, "C": model["model"].C}
+    metrics = _metrics(split, model.predict(split.X_train), model.predict(split.X_test)) | chosen
     archive = io.BytesIO()
     np.savez(
         archive,
@@ -183,59 +198,71 @@ def _baseline(split: Split, scaler: StandardScaler, tune: bool) -> Part:
         y_test=split.y_test,
     )
     files: dict[str, Content] = {"split.npz": archive.getvalue(), "metrics_rbf.json": metrics}
-    if (points := boundary_grid(split.X_train, split.X_test)) is not None:
-        files["boundary_rbf.npy"] = model.predict(scaler.transform(points))
-    return Part(settings, files)
+    points = boundary_grid(split.X_train, split.X_test)
+    if points is not None:
+        files["boundary_rbf.npy"] = model.predict(points)
+    return Part(chosen, files)
 
 
-def _quantum(
-    mode: str, matrices: Matrices, split: Split, encode: Encoder, settings: Settings
-) -> Part:
-    estimate, on_test, train, test = matrices.gram, matrices.block, matrices.train, matrices.test
-    files: dict[str, Content] = {}
-    for name, evaluated in [("train", estimate), ("test", on_test)]:
-        if settings.landmarks:
-            files[f"{name}_kernel_{mode}_evaluated.npy"] = evaluated.values
-        if "mitigation" in evaluated.provenance:
-            files[f"{name}_kernel_{mode}_unmitigated.npy"] = evaluated.raw_values
-            files[f"{name}_kernel_{mode}_stderr.npy"] = evaluated.stderr
-    check = verify_kernel(train)
-    repair = repair_psd(train, settings.psd_epsilon) if settings.psd_project else None
-    if repair:
-        files |= {f"train_kernel_{mode}_raw.npy": train, f"test_kernel_{mode}_raw.npy": test}
-        train, test = repair.matrix, repair.carry_over(test)
-    C = best_C(train, split.y_train, _CS)[0] if settings.tune else 1.0
-    model = SVC(kernel="precomputed", C=C).fit(train, split.y_train)
-    own_settings = {"noise": estimate.provenance["noise"], "shots": estimate.shots, "C": C}
-    own_settings["mitigation"] = estimate.provenance.get("mitigation")
+def _quantum(mode: str, split: Split, settings: Settings, bandwidth: float) -> Part:
+    """Take the steps of `QuantumSVC.fit` one by one, and keep the matrices between them."""
+    model = _model(mode, split, settings, bandwidth)
+    found = evaluate(model.kernel_, model.scaled(split.X_test), _landmarks(split, settings))
+    train = model.training_inputs(found.train)
+    if settings.tune:
+        folds = _tuning_folds(split.y_train)
+        scores = validate(model, with_Cs([{}], _CS), PLAIN_ACCURACY, train, split.y_train, folds)
+        model.set_params(C=_CS[scores.argmax()])
+    solver = model.fit_solver(train, split.y_train).solver_
+    repair = model.repair_
+    test = repair.carry_over(found.test) if repair else found.test
+
+    own_settings = {
+        "noise": found.gram.provenance["noise"],
+        "shots": found.gram.shots,
+        "C": model.C,
+        "mitigation": found.gram.provenance.get("mitigation"),
+    }
     metrics = {
-        **_metrics(split, model.predict(train), model.predict(test)),
-        **estimate.provenance,
+        **_metrics(split, solver.predict(train), solver.predict(test)),
+        **found.gram.provenance,
         **own_settings,
-        "raw_kernel": asdict(check),
+        "raw_kernel": asdict(verify_kernel(found.train)),
         "psd": asdict(repair.diagnostics) if repair else None,
     }
-    files |= {
-        f"train_kernel_{mode}.npy": train,
-        f"test_kernel_{mode}.npy": test,
-        f"metrics_{mode}.json": metrics,
-    }
+    files: dict[str, Content] = {f"metrics_{mode}.json": metrics}
+    for block, used, raw, estimate in [
+        ("train", train, found.train, found.gram),
+        ("test", test, found.test, found.block),
+    ]:
+        stem = f"{block}_kernel_{mode}"
+        files[f"{stem}.npy"] = used
+        if repair:
+            files[f"{stem}_raw.npy"] = raw
+        if settings.landmarks:
+            files[f"{stem}_evaluated.npy"] = estimate.values
+        if "mitigation" in estimate.provenance:
+            files[f"{stem}_unmitigated.npy"] = estimate.raw_values
+            files[f"{stem}_stderr.npy"] = estimate.stderr
+        if estimate.measurement is not None:
+            files[f"{block}_counts_{mode}.json"] = estimate.counts_record()
     job_ids = []
-    if on_test.measurement is not None:  # a boundary would take 10,000 circuits a training row
-        metrics["test_block"] = on_test.measurement.describe(*on_test.further)
+    points = boundary_grid(split.X_train, split.X_test)
+    if found.block.measurement is not None:  # a boundary would take 10,000 circuits a training row
+        metrics["test_block"] = found.block.measurement.describe(*found.block.further)
         own_settings["backend"] = metrics["backend"]
         job_ids = metrics["job_ids"] + metrics["test_block"]["job_ids"]
-        files[f"train_counts_{mode}.json"] = estimate.counts_record()
-        files[f"test_counts_{mode}.json"] = on_test.counts_record()
-    elif (points := boundary_grid(split.X_train, split.X_test)) is not None:
-        block = matrices.against_training(encode(points))
-        files[f"boundary_{mode}.npy"] = model.predict(repair.carry_over(block) if repair else block)
+    elif points is not None:
+        on_grid = found.against_training(model.scaled(points))
+        on_grid = repair.carry_over(on_grid) if repair else on_grid
+        files[f"boundary_{mode}.npy"] = solver.predict(on_grid)
     own_settings["psd_epsilon"] = settings.psd_epsilon if repair else None
     return Part(own_settings, files, job_ids)
 
 
 def _metrics(split: Split, on_train: np.ndarray, on_test: np.ndarray) -> dict[str, Any]:
-    n_train, n_test = len(on_train), len(on_test)
+    n_train = len(on_train)
+    n_test = len(on_test)
     train_correct = int(np.sum(on_train == split.y_train))
     test_correct = int(np.sum(on_test == split.y_test))
     interval = binomtest(test_correct, n_test).proportion_ci(method="wilson")

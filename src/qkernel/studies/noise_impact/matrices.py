@@ -1,4 +1,4 @@
-"""A kernel's training and test matrices: whole, or rebuilt from landmarks."""
+"""A fitted kernel's training and test matrices: whole, or rebuilt from landmarks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,38 +21,32 @@ class Matrices:
     against_training: Callable[[np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Rows:
-    train: np.ndarray
-    test: np.ndarray
-    landmarks: np.ndarray | None
+def evaluated_rows(
+    kernel: QuantumKernel, test: np.ndarray, landmarks: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are not columns, with the test rows last, and the columns."""
+    if landmarks is None:
+        return test, kernel.X_fit_
+    others = np.delete(kernel.X_fit_, landmarks, axis=0)
+    return np.vstack([others, test]), kernel.X_fit_[landmarks]
 
-    @property
-    def evaluated(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that are not columns, with the test rows last, and the columns."""
-        if self.landmarks is None:
-            return self.test, self.train
-        others = np.delete(self.train, self.landmarks, axis=0)
-        return np.vstack([others, self.test]), self.train[self.landmarks]
 
-    def matrices(self, kernel: QuantumKernel) -> Matrices:
-        rest, columns = self.evaluated
-        if kernel.device is not None:
-            kernel.prefetch(rest, columns, with_gram=True)
-        gram, block = kernel.estimate(columns), kernel.estimate(rest, columns)
-        if self.landmarks is None:
-            return Matrices(gram, block, gram.values, block.values, lambda X: kernel(X, columns))
-        projection = (
-            NystromFeatures(np.arange(len(columns)), gram.shots).fit(gram.values).projection_
-        )
-        values = np.empty((len(self.train) + len(self.test), len(columns)))
-        is_landmark = np.isin(np.arange(len(values)), self.landmarks)
-        values[is_landmark], values[~is_landmark] = gram.values, block.values
-        train, test = np.split(values @ projection, [len(self.train)])
-        return Matrices(
-            gram,
-            block,
-            train @ train.T,
-            test @ train.T,
-            lambda X: kernel(X, columns) @ projection @ train.T,
-        )
+def evaluate(kernel: QuantumKernel, test: np.ndarray, landmarks: np.ndarray | None) -> Matrices:
+    rest, columns = evaluated_rows(kernel, test, landmarks)
+    if kernel.device is not None:
+        kernel.prefetch(rest, columns, with_gram=True)
+    gram = kernel.estimate(columns)
+    block = kernel.estimate(rest, columns)
+    if landmarks is None:
+        return Matrices(gram, block, gram.values, block.values, lambda X: kernel(X, columns))
+    projection = NystromFeatures(np.arange(len(columns)), gram.shots).fit(gram.values).projection_
+    values = np.empty((len(columns) + len(rest), len(columns)))
+    is_landmark = np.isin(np.arange(len(values)), landmarks)
+    values[is_landmark] = gram.values
+    values[~is_landmark] = block.values
+    training, tested = np.split(values @ projection, [len(kernel.X_fit_)])
+
+    def against_training(X: np.ndarray) -> np.ndarray:
+        return kernel(X, columns) @ projection @ training.T
+
+    return Matrices(gram, block, training @ training.T, tested @ training.T, against_training)

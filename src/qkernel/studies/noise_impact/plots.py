@@ -7,27 +7,31 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from qkernel.reporting.study import Plot
 from qkernel.reporting.style import PALETTE, render_png
 from qkernel.studies.noise_impact.results import GRID_SIDE, TITLES, Results, boundary_grid
 
 _MOST_ROWS = 300
 
 
-def draw_plots(results: Results) -> dict[str, bytes]:
-    plots = {"accuracy_comparison.png": render_png(partial(_accuracy, results), (6.5, 4))}
+def draw_plots(results: Results) -> dict[str, Plot]:
+    png = render_png(partial(_accuracy, results), (6.5, 4))
+    plots = {"accuracy_comparison.png": Plot("Accuracy on training and test rows.", png)}
     for mode in results.modes:
-        draw = partial(_matrices, results, mode)
-        plots[f"kernel_matrices_{mode}.png"] = render_png(draw, (10, 4.6))
+        png = render_png(partial(_matrices, results, mode), (10, 4.6))
+        plots[f"kernel_matrices_{mode}.png"] = Plot(f"The {mode} kernel's matrices.", png)
     for mode in results.imperfect_modes:
-        ideal, noisy = (_shown(results, name, "train", raw=True) for name in ("ideal", mode))
-        suffix, title = "" if mode == "noisy" else f"_{mode}", TITLES[mode]
-        draw = partial(_errors, noisy - ideal, title)
-        plots[f"kernel_error_heatmap{suffix}.png"] = render_png(draw, (6, 5))
-        draw = partial(_impact, ideal, noisy, title)
-        plots[f"noise_impact_comparison{suffix}.png"] = render_png(draw, (10, 4))
-    if drawn := [m for m in results.metrics if f"boundary_{m}.npy" in results.manifest.files]:
-        draw = partial(_boundaries, results, drawn)
-        plots["decision_boundary.png"] = render_png(draw, (3.9 * len(drawn), 4.3))
+        ideal = _shown(results, "ideal", "train", raw=True)
+        noisy = _shown(results, mode, "train", raw=True)
+        suffix = "" if mode == "noisy" else f"_{mode}"
+        png = render_png(partial(_errors, noisy - ideal, TITLES[mode]), (6, 5))
+        plots[f"kernel_error_heatmap{suffix}.png"] = Plot(f"The {mode} entries' errors.", png)
+        png = render_png(partial(_impact, ideal, noisy, TITLES[mode]), (10, 4))
+        plots[f"noise_impact_comparison{suffix}.png"] = Plot(f"Ideal and {mode} entries.", png)
+    drawn = [name for name in results.metrics if f"boundary_{name}.npy" in results.manifest.files]
+    if drawn:
+        png = render_png(partial(_boundaries, results, drawn), (3.9 * len(drawn), 4.3))
+        plots["decision_boundary.png"] = Plot("The class that each model predicts.", png)
     return plots
 
 
@@ -37,12 +41,14 @@ def _shown(results: Results, mode: str, block: str, *, raw: bool = False) -> np.
     def order(labels: np.ndarray) -> np.ndarray:
         return np.argsort(labels, kind="stable")[:: -(-len(labels) // _MOST_ROWS)]
 
-    rows, columns = order(results.split[f"y_{block}"]), order(results.split["y_train"])
+    rows = order(results.split[f"y_{block}"])
+    columns = order(results.split["y_train"])
     return results.kernel(mode, block, raw=raw)[np.ix_(rows, columns)]
 
 
 def _accuracy(results: Results, figure: Figure) -> None:
-    axes, models = figure.subplots(), results.metrics.values()
+    axes = figure.subplots()
+    models = results.metrics.values()
     places = np.arange(len(models))
     test = np.array([metrics["test_accuracy"] for metrics in models])
     errors = np.abs(np.transpose([metrics["test_accuracy_interval"] for metrics in models]) - test)
@@ -70,7 +76,8 @@ def _matrices(results: Results, mode: str, figure: Figure) -> None:
 
 
 def _errors(errors: np.ndarray, title: str, figure: Figure) -> None:
-    axes, limit = figure.subplots(), np.abs(errors).max() or 1
+    axes = figure.subplots()
+    limit = np.abs(errors).max() or 1
     image = axes.imshow(errors, cmap="RdBu_r", vmin=-limit, vmax=limit)
     label = "Training rows, by class"
     axes.set(title="Error from noise, before any repair", xlabel=label, ylabel=label)
@@ -94,7 +101,8 @@ def _impact(ideal: np.ndarray, noisy: np.ndarray, title: str, figure: Figure) ->
 
 
 def _boundaries(results: Results, models: list[str], figure: Figure) -> None:
-    split, settings = results.split, results.manifest.settings
+    split = results.split
+    settings = results.manifest.settings
     points = boundary_grid(split["X_train"], split["X_test"])
     assert points is not None
     x, y = points.T.reshape(2, GRID_SIDE, GRID_SIDE)

@@ -1,11 +1,10 @@
 """The analysis in words and tables."""
 
-from pathlib import PurePosixPath
 from typing import Any
 
 from qkernel.devices.request import describe_run
 from qkernel.noise.source import describe_noise
-from qkernel.reporting.markdown import Rows, document, markdown_table
+from qkernel.reporting.markdown import Rows, markdown_table
 from qkernel.studies.noise_impact.results import MEASURED_MODES, MODES, TITLES
 
 _IMPACT_FIGURES = {
@@ -18,9 +17,9 @@ _IMPACT_FIGURES = {
 }
 
 
-def write_report(analysis: dict[str, Any], plot_links: list[str]) -> str:
+def write_report(analysis: dict[str, Any]) -> list[str]:
     models = analysis["models"]
-    return document(
+    return [
         "# Quantum kernel analysis",
         markdown_table(_setup_rows(analysis)),
         "## Accuracy",
@@ -31,13 +30,12 @@ def write_report(analysis: dict[str, Any], plot_links: list[str]) -> str:
         *_impact_section(analysis),
         "## Spectrum of the training matrix",
         markdown_table(_spectrum_rows(models)),
-        "## Plots",
-        *(f"![{PurePosixPath(link).stem.replace('_', ' ')}]({link})" for link in plot_links),
-    )
+    ]
 
 
 def score(metrics: dict[str, Any], rows: str) -> str:
-    correct, total = metrics[f"{rows}_correct"], metrics[f"n_{rows}"]
+    correct = metrics[f"{rows}_correct"]
+    total = metrics[f"n_{rows}"]
     return f"{correct}/{total} ({correct / total:.1%})"
 
 
@@ -61,7 +59,8 @@ def verdict(first: str, second: str, test: dict[str, Any]) -> str:
 def comparison_lines(analysis: dict[str, Any]) -> list[str]:
     lines = []
     for test in analysis["comparisons"]:
-        first, second = TITLES[test["first"]], TITLES[test["second"]]
+        first = TITLES[test["first"]]
+        second = TITLES[test["second"]]
         lines.append(f"{first} against {second}: {verdict(first, second, test)}")
     return lines
 
@@ -72,8 +71,10 @@ def describe_map(feature_map: dict[str, Any]) -> str:
 
 
 def _setup_rows(analysis: dict[str, Any]) -> Rows:
-    settings, models = analysis["settings"], analysis["models"]
-    rbf, marks = models["rbf"], settings["landmarks"]
+    settings = analysis["settings"]
+    models = analysis["models"]
+    rbf = models["rbf"]
+    marks = settings["landmarks"]
     rows = [
         ["Setting", "Value"],
         ["Data", f"{settings['dataset']}: {rbf['n_train']} training and {rbf['n_test']} test rows"],
@@ -125,8 +126,9 @@ def _spectrum_rows(models: dict[str, Any]) -> Rows:
     rows = [["Kernel", "Least eigenvalue", "After PSD repair", "Clamped", "Distance moved"]]
     for mode in (mode for mode in MODES if mode in models):
         repair = ["not repaired", "", ""]
-        if psd := models[mode]["psd"]:
-            least, distance = psd["min_eigenvalue_after"], psd["distance"]
-            repair = [f"{least:.3g}", str(psd["n_clamped"]), f"{distance:.3g}"]
+        psd = models[mode]["psd"]
+        if psd:
+            least = psd["min_eigenvalue_after"]
+            repair = [f"{least:.3g}", str(psd["n_clamped"]), f"{psd['distance']:.3g}"]
         rows.append([TITLES[mode], f"{models[mode]['raw_kernel']['min_eigenvalue']:.3g}", *repair])
     return rows
