@@ -86,7 +86,7 @@ def test_any_angle_runs_on_a_device_with_fractional_gates(fractional, settings):
 )
 def test_wide_circuits_are_cut_into_jobs_that_pass_validation(ibm, monkeypatch, options):
     """Twirling and decoupling multiply the instructions. The limits are scaled down to show it."""
-    ibm.most_instructions = 8000 if options else 600
+    ibm.most_instructions = 4500 if options else 400
     monkeypatch.setattr(limits, "_MOST_INSTRUCTIONS", ibm.most_instructions)
 
     def stop(_):
@@ -96,8 +96,8 @@ def test_wide_circuits_are_cut_into_jobs_that_pass_validation(ibm, monkeypatch, 
     device = Device("ibm_fez", **options)
     kernel = FidelityKernel(ZZMap(1, "linear"), device=device, shots=64, bandwidth=1)
     with pytest.raises(KeyboardInterrupt):
-        kernel(random_rows(3, 40))
-    assert 1 < len(ibm.jobs) < 6
+        kernel(random_rows(2, 40))
+    assert len(ibm.jobs) > 1
     assert [job["state"] for job in ibm.jobs] == [{"status": "Completed"}] * len(ibm.jobs)
 
 

@@ -64,7 +64,7 @@ def _as_submitted(
     circuit: QuantumCircuit, machine: Machine, settings: Settings
 ) -> tuple[QuantumCircuit, int]:
     """The circuit after twirling and decoupling, which IBM's limits count, and its bytes."""
-    if not settings.twirling and not settings.dynamical_decoupling:
+    if not settings.alters_circuits:
         buffer = io.BytesIO()
         qpy.dump(circuit, buffer)
         return circuit, buffer.tell()  # an upper bound, since it is sent compressed

@@ -21,7 +21,7 @@ from qkernel.devices.request import Request
 from qkernel.devices.run import Run
 from qkernel.devices.settings import Settings
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits, readout_layout
+from qkernel.feature_maps.circuits import active_qubits, circuit_hash, readout_layout
 from qkernel.noise.source import NoiseSource
 
 _log = logging.getLogger(__name__)
@@ -108,6 +108,9 @@ class Plan:
             is_known = (request.key, self._source.key) in self.run.transpiled
             if not is_known and request.variant_of is None and not self._latest_batch(request):
                 self._transpiled(request)
+        if self.settings.alters_circuits and any(self.n_missing):
+            for circuit in self.circuits:
+                self._footprint(circuit)
 
     def jobs(self) -> list[list[Pub]]:
         """All that measure the missing entries."""
@@ -207,7 +210,16 @@ class Plan:
 
     @cached_property
     def _footprints(self) -> list[limits.Footprint]:
-        return [limits.footprint(circuit, self.machine, self.settings) for circuit in self.circuits]
+        return [self._footprint(circuit) for circuit in self.circuits]
+
+    def _footprint(self, circuit: QuantumCircuit) -> limits.Footprint:
+        if not self.settings.alters_circuits:
+            return limits.footprint(circuit, self.machine, self.settings)
+        # Twirling a wide circuit takes seconds.
+        key = self.settings.journal_key(circuit_hash(circuit), self._source.key)
+        if key not in self.run.footprints:
+            self.run.footprints[key] = limits.footprint(circuit, self.machine, self.settings)
+        return self.run.footprints[key]
 
     def _split(self, shots: int) -> list[dict[int, slice]]:
         if not any(self.n_missing):

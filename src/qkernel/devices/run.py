@@ -19,6 +19,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from qkernel.devices.journal import Journal
+from qkernel.devices.limits import Footprint
 from qkernel.devices.machine import Machine
 from qkernel.devices.process import is_alive, program_frame, ran_to_its_end, this_process
 from qkernel.errors import InputError
@@ -39,6 +40,8 @@ class Run:
     """By the `id` of the backend."""
     transpiled: dict[tuple[str, str], QuantumCircuit] = field(default_factory=dict, init=False)
     """By the keys of the request and the noise source."""
+    footprints: dict[str, Footprint] = field(default_factory=dict, init=False)
+    """Of twirled or decoupled circuits, by a hash of the circuit and the settings."""
     unbilled: dict[str, BackendV2] = field(default_factory=dict, init=False)
     """The backends of jobs that have ended, by their ids, until IBM reports their usage."""
 

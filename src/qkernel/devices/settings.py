@@ -46,6 +46,11 @@ class Settings:
             reuse=check_flag("reuse", device.reuse),
         )
 
+    @property
+    def alters_circuits(self) -> bool:
+        """Whether IBM's sampler adds gates before it submits."""
+        return self.twirling or self.dynamical_decoupling is not None
+
     def noise_source(self, machine: Machine) -> NoiseSource:
         """The machine's noise, with the transpiler set as here."""
         size = machine.target.num_qubits
