@@ -1,7 +1,9 @@
 """Exact `QuantumKMeans` beside scikit-learn's `KMeans`, on the same terms.
 
 Both standardise and normalise the rows, descend from the same 10 starts, and stop when no label
-changes or after 100 passes. Our time includes drawing those starts, which scikit-learn is given.
+changes or after 100 passes. Our time includes drawing those starts, which scikit-learn is given,
+in a call each. Its defaults, with starts of its own and a looser rule for stopping, are often
+faster than that, so their time is shown too.
 
 Cases are FAMILY:ROWSxFEATURESxCLUSTERS. `kmeans-blobs` has a blob for each cluster, and
 `kmeans-cloud` is one round cloud, on which the starts settle slowly.
@@ -13,7 +15,7 @@ from sklearn.datasets import make_blobs
 from sklearn.preprocessing import normalize, scale
 
 from benchmarks import timing
-from benchmarks.timing import compared, warm_time
+from benchmarks.timing import compared, duration, warm_time
 from qkernel import QuantumKMeans
 from qkernel.studies.kmeans.classical import best_from_starts
 
@@ -48,4 +50,7 @@ def measure(case: str) -> tuple[list[str], bool]:
     peer_cost = np.sum(1 - cosines.max(axis=1))
     assert ours.inertia_ <= 1.1 * peer_cost, (ours.inertia_, peer_cost)
     title = f"{family} {n_rows} × {n_features}, k = {n_clusters}"
-    return compared(title, seconds, "scikit-learn", peer_seconds, TARGETS.get(case, 0.5))
+    default = KMeans(n_clusters, n_init=STARTS)
+    default_seconds = warm_time(lambda rows: default.fit(normalize(scale(rows))), X.copy)
+    name = f"scikit-learn; {duration(default_seconds)} with its own starts and stopping"
+    return compared(title, seconds, name, peer_seconds, TARGETS.get(case, 0.5))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from qkernel.checks import check_count
 from qkernel.datasets.clusters import arcs
@@ -25,7 +26,8 @@ def run(folders: OutputFolders, states: int = 50, seed: int = 42) -> dict[str, A
     """Run each setting, method and size from `states` random states, and store the findings."""
     check_count("states", states)
     manifest = Manifest(STUDY, {"states": states}, seed, content_hash(arcs().X))
-    with reserved(folders):
+    # scikit-learn's threads would only wait for each other, over thousands of tiny fits.
+    with reserved(folders), threadpool_limits(1, "openmp"):
         findings = _investigate(states, seed)
         store_findings(folders, manifest, findings)
     return findings.summary
