@@ -201,11 +201,11 @@ def test_a_cluster_gives_the_local_result(results, qke):
     [
         ("--dataset breast_cancer --feature-map zz", "--pca"),
         ("--dataset breast_cancer --engine statevector", "--pca"),
-        ("--dataset wine --noise brisbane --kernel projected", "--pca"),
+        ("--dataset wine --noise brisbane --feature-map zz", "--pca"),
         ("--dataset diabetes", "--task regression"),
         ("--dataset iris --task regression", "numeric target"),
         (f"{BATCHES} --target outcome --task regression", "row 2, column 'outcome'"),
-        ("--dataset iris --mitigation rescale", "mitigation needs noise"),
+        ("--dataset iris --mitigation rescale", "mitigation needs --noise"),
         ("--dataset iris --noise brisbane --mitigation magic", "mitigation must be one of"),
         ("--dataset iris --noise brisbane --mitigation zne --kernel projected", "no mitigation"),
         ("--dataset iris --noise brisbane --engine aer", "pair by pair"),

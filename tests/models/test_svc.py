@@ -3,8 +3,10 @@ import pickle
 import numpy as np
 import pytest
 from oracles import assert_close, statevector_kernel
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -108,6 +110,24 @@ def test_psd_repair_carries_over_to_test_rows():
     expected = SVC(kernel="precomputed").fit(repaired, labels).decision_function(carried)
     assert model.psd_diagnostics_.n_clamped > 0
     assert_close(model.decision_function(test), expected, 1e-6)
+
+
+def test_a_model_predicts_as_it_was_fitted_until_it_is_fitted_again():
+    model = QuantumSVC(psd="clip", class_weight="balanced").fit(X, y.astype(str))
+    before = model.decision_function(X)
+    for settings in [{"psd": None, "n_landmarks": 20, "scale": False}, {"n_landmarks": None}]:
+        model.set_params(kernel=FidelityKernel(ZZMap(1)), C=7, **settings)
+        assert_close(model.decision_function(X), before)
+        fresh = clone(model).fit(X[:100:2], y[:100:2])
+        before = model.fit(X[:100:2], y[:100:2]).decision_function(X)
+        assert_close(before, fresh.decision_function(X))
+        assert vars(model).keys() == vars(fresh).keys()
+        assert (model.scaler_, model.psd_diagnostics_) == (None, None)
+        assert hasattr(model, "n_support_") == (model.n_landmarks is None)
+    with pytest.raises(ValueError, match="shots"):
+        model.set_params(scale=True, kernel__shots=0).fit(X, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
 
 
 def test_prediction_in_batches(monkeypatch):

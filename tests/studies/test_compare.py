@@ -140,6 +140,11 @@ def test_kinds_of_kernel():
     assert "takes no mitigation" in left_out["Projected ZZ map, linear"]
 
 
+def test_a_noisy_projected_kernel_on_a_chain_is_not_too_wide():
+    chosen, left_out = quantum_families(compare.Settings(noise="brisbane"), np.eye(12))
+    assert (list(chosen), list(left_out)) == (["z", "zz_linear", "projected"], ["ZZ map, full"])
+
+
 def test_a_bug_in_a_kernel_is_not_taken_for_a_reason_to_leave_it_out():
     class Broken(ZMap):
         def build(self, n_features):

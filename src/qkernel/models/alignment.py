@@ -31,10 +31,18 @@ def with_weights(kernel: QuantumKernel, weights: np.ndarray) -> QuantumKernel:
 
 
 def exact_gradient(
-    kernel: QuantumKernel, weights: np.ndarray, rows: np.ndarray, target: np.ndarray
+    kernel: QuantumKernel,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    target: np.ndarray,
+    is_trained: np.ndarray | bool = True,
 ) -> tuple[float, np.ndarray]:
-    """The alignment and its gradient, by finite differences of an exact kernel."""
-    shifted = weights + _STEP * np.eye(len(weights))
+    """The alignment and its gradient, by finite differences of an exact kernel.
+
+    Args:
+        is_trained: The weights that may move. The gradient is 0 for the others.
+    """
+    shifted = weights + _STEP * is_trained * np.eye(len(weights))
     base = _states(kernel, weights[None], rows)
     if base is None:
         gram = with_weights(kernel, weights)(rows)
@@ -69,7 +77,8 @@ def spsa_gradient(
         device.measure(requests, shots, draw_seed(kernel.random_state))
     above, _ = centred_alignment(with_weights(kernel, weights + shift)(rows), target)
     below, _ = centred_alignment(with_weights(kernel, weights - shift)(rows), target)
-    return (above + below) / 2, (above - below) / (2 * shift)
+    gradient = np.divide(above - below, 2 * shift, out=np.zeros_like(shift), where=shift != 0)
+    return (above + below) / 2, gradient
 
 
 def spsa_requests(

@@ -27,12 +27,13 @@ _MOST_PRIMAL_ITERATIONS = 10_000
 
 
 def takes_standardised_rows(kernel: Kernel, n_features: int) -> bool:
-    """Not if the kernel's map encodes only a row's direction, which centring would change."""
+    """Not if its map encodes only a row's direction, or has no circuit for some rows."""
     if isinstance(kernel, TrainedKernel):
-        kernel = own_kernel(kernel.kernel)
+        kernel = kernel.kernel
     if not isinstance(kernel, QuantumKernel):
         return True
-    return not as_feature_map(kernel.feature_map).normalises_rows
+    feature_map = as_feature_map(kernel.feature_map)
+    return not feature_map.normalises_rows and not feature_map.has_limited_domain(n_features)
 
 
 class KernelMachine(BaseEstimator, ABC):
@@ -64,6 +65,7 @@ class KernelMachine(BaseEstimator, ABC):
         Returns:
             The fitted model.
         """
+        self.__dict__.pop("solver_", None)  # a fit that fails must not leave half of each model
         rows, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=is_regressor(self))
         weights = _checked_weights(sample_weight, len(rows))
         # libsvm drops weightless rows and then misnumbers a precomputed kernel's columns.

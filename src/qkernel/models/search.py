@@ -13,7 +13,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from qkernel.engines.jit import compiled
+from qkernel.feature_maps import as_feature_map
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import Spread, off_diagonal_spread
+from qkernel.models.domain import stretched
 from qkernel.models.families import Candidate, Family
 from qkernel.models.folds import InnerFolds
 from qkernel.models.machine import KernelMachine
@@ -156,7 +159,11 @@ def _without(candidate: Candidate, prefixes: str | tuple[str, ...]) -> dict[str,
 
 def _changed(fitted_kernel: Any, changes: Candidate) -> Any:
     """A copy that has nothing left to find, with a candidate's factor and gamma."""
-    bandwidth = changes.get("relative_bandwidth", 1.0) * fitted_kernel.bandwidth_
+    factor = changes.get("relative_bandwidth", 1.0)
+    bandwidth = factor * fitted_kernel.bandwidth_
+    if isinstance(fitted_kernel, QuantumKernel):
+        feature_map = as_feature_map(fitted_kernel.feature_map)
+        bandwidth = stretched(feature_map, fitted_kernel.X_fit_, fitted_kernel.bandwidth_, factor)
     kernel = clone(fitted_kernel).set_params(bandwidth=bandwidth)
     return kernel.set_params(gamma=changes["gamma"]) if "gamma" in changes else kernel
 

@@ -25,7 +25,8 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
         kernel: A `FidelityKernel`, a `ProjectedKernel`, or a `TrainedKernel`, which `fit` trains.
             If unset, the exact ZZ fidelity kernel. An unset bandwidth is `"auto"`.
         C: The inverse strength of regularisation.
-        scale: Standardise the features. Amplitude encoding is never scaled.
+        scale: Standardise the features. Never for amplitude encoding, nor for a map whose angles
+            hold arccos, arcsin, a root or a logarithm.
         psd: Repair the Gram matrix, and the test rows with it: `"clip"` (or `True`), `"shift"`
             or `"flip"`. See `project_psd`.
         class_weight: Factors on `C` by class, or `"balanced"`.

@@ -18,6 +18,7 @@ from qkernel.kernels.diagnostics import target_kernel
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 from qkernel.models.alignment import exact_gradient, spsa_gradient, spsa_requests, with_weights
+from qkernel.models.domain import weight_bounds
 from qkernel.progress import progress
 
 _MEAN_DECAY = 0.9
@@ -104,8 +105,10 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         if is_continuous:
             labels = labels.astype(np.float64)
         kernel = self._untrained(rows)
-        weights = as_feature_map(kernel.feature_map).weight_values(rows.shape[1])
-        matters = _weights_that_matter(kernel, weights, rows.shape[1])
+        feature_map = as_feature_map(kernel.feature_map)
+        low, high = weight_bounds(feature_map, rows.shape[1])
+        weights = feature_map.weight_values(rows.shape[1]).clip(low, high)
+        is_trained = _trainable_weights(kernel, weights, low < high, rows.shape[1])
         is_exact = kernel.noise is None and kernel.device is None and kernel.shots is None
         is_budgeted = kernel.device is None
         if kernel.device is not None:
@@ -119,20 +122,24 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
             batch = np.sort(rng.permutation(len(rows))[: self.batch_size])
             target = target_kernel(labels[batch], continuous=is_continuous)
             if is_exact:
-                alignment, gradient = exact_gradient(kernel, weights, rows[batch], target)
+                alignment, gradient = exact_gradient(
+                    kernel, weights, rows[batch], target, is_trained
+                )
             else:
-                size = _SPSA_SHIFT / (step + 1) ** _SPSA_DECAY
+                size = np.minimum(_SPSA_SHIFT / (step + 1) ** _SPSA_DECAY, (high - low) / 2)
+                centre = weights.clip(low + size, high - size)
                 shift = size * rng.choice([-1, 1], len(weights))
                 # A resumed fit first replays the steps that the journal holds, for free.
-                if not is_budgeted and _costs_circuits(kernel, weights, shift, rows[batch]):
+                if not is_budgeted and _costs_circuits(kernel, centre, shift, rows[batch]):
                     steps_left = self.max_iter - step
                     self._cost(kernel, rows, steps_left, with_gram).require_within_budget()
                     is_budgeted = True
-                alignment, gradient = spsa_gradient(kernel, weights, shift, rows[batch], target)
+                alignment, gradient = spsa_gradient(kernel, centre, shift, rows[batch], target)
             alignments.append(alignment)
             path.append(weights)
             rate = self.learning_rate * (1 - step / self.max_iter)
-            weights = np.where(matters, weights + rate * adam.direction(gradient), weights)
+            moved = weights + rate * adam.direction(gradient)
+            weights = np.where(is_trained, moved.clip(low, high), weights)
 
         self.weights_ = weights
         self.kernel_ = with_weights(kernel, weights).fit(rows)
@@ -203,7 +210,12 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         rng = np.random.default_rng(0)
 
         def requests(n_rows: int) -> list[Any]:
-            return kernel.requests(rng.uniform(0.1, 1, (n_rows, rows.shape[1])))
+            shares = rng.uniform(0.1, 1, (n_rows, rows.shape[1]))
+            if not as_feature_map(kernel.feature_map).has_limited_domain(rows.shape[1]):
+                return kernel.requests(shares)
+            # Between valid rows lie valid rows.
+            mean = rows.mean(axis=0)
+            return kernel.requests(mean + shares[:, :1] * (rows[:n_rows] - mean))
 
         size = min(len(rows), self.batch_size)
         gram = device.cost(requests(len(rows)), shots) if with_gram else None
@@ -236,8 +248,26 @@ def _costs_circuits(
     return device.cost(spsa_requests(kernel, weights, shift, rows), shots).circuits > 0
 
 
-def _weights_that_matter(kernel: QuantumKernel, weights: np.ndarray, n_features: int) -> np.ndarray:
-    """Which weights move the exact kernel. An optimiser would report an optimum for the rest."""
+def _trainable_weights(
+    kernel: QuantumKernel, weights: np.ndarray, has_room: np.ndarray, n_features: int
+) -> np.ndarray:
+    """Which weights to train. An optimiser would report an optimum for the rest."""
+    feature_map = as_feature_map(kernel.feature_map)
+    if feature_map.has_limited_domain(n_features):
+        is_trained = has_room
+        reason = "cannot move without taking valid rows out of the map's domain"
+    else:
+        is_trained = _moves_the_kernel(kernel, weights, n_features)
+        reason = "cannot change the kernel, as gates after the last feature cancel"
+    names = ", ".join(np.array(feature_map.weight_names(n_features))[~is_trained])
+    if not is_trained.any():
+        raise InputError(f"there is nothing to train: {names} {reason}")
+    if names:
+        warnings.warn(f"{names} {reason}; they are left as they are", stacklevel=3)
+    return is_trained
+
+
+def _moves_the_kernel(kernel: QuantumKernel, weights: np.ndarray, n_features: int) -> np.ndarray:
     exact = clone(kernel).set_params(noise=None, device=None, shots=None, bandwidth=1.0)
     if hasattr(exact, "mitigation"):
         exact.set_params(mitigation=None)
@@ -253,11 +283,4 @@ def _weights_that_matter(kernel: QuantumKernel, weights: np.ndarray, n_features:
         changes = [np.abs(with_weights(exact, one)(rows) - gram).max() for one in shifted]
     except MemoryError:  # a device can run what we cannot simulate
         return np.ones(len(weights), bool)
-    matters = np.array(changes) > 1e-13
-    names = np.array(as_feature_map(exact.feature_map).weight_names(n_features))[~matters]
-    message = f"{', '.join(names)} cannot change the kernel, as gates after the last feature cancel"
-    if not matters.any():
-        raise InputError(f"there is nothing to train: {message}")
-    if len(names):
-        warnings.warn(f"{message}; they are left as they are", stacklevel=3)
-    return matters
+    return np.array(changes) > 1e-13

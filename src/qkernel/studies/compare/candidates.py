@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 from qkernel.checks import check_choice, check_count
-from qkernel.engines.fidelity import compile_engine
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZMap, ZZMap, as_feature_map
 from qkernel.feature_maps.named import ENTANGLEMENTS
@@ -26,7 +25,7 @@ from qkernel.models.machine import Kernel, KernelMachine, takes_standardised_row
 from qkernel.models.svc import QuantumSVC
 from qkernel.models.svr import QuantumSVR
 from qkernel.models.training import TrainedKernel
-from qkernel.noise.resolve import Noise, resolve_noise
+from qkernel.noise.resolve import Noise
 
 TRAINING_STEPS = 40
 TRAINING_BATCH = 48
@@ -195,7 +194,7 @@ def _machine(kernel: Kernel, settings: Settings) -> KernelMachine:
 def _preprocessing(settings: Settings, *, standardise: bool) -> dict[str, Any]:
     steps = {"scale": StandardScaler() if standardise else None}
     if settings.pca is not None:
-        # Rows that may not be standardised keep their origin, which amplitude encoding needs.
+        # Amplitude encoding needs the origin to stay where it is.
         solver = PCA if standardise else TruncatedSVD
         steps["pca"] = solver(settings.pca, random_state=0)
     return steps
@@ -246,12 +245,17 @@ def _checked_kernel(
         check_choice("entanglement", pattern, ENTANGLEMENTS)  # or the width would get the blame
     width = settings.pca or X.shape[1]
     for depth in _depths(feature_map, settings):
-        deep = clone(feature_map).set_params(**depth)
-        qubits = _checked_qubits(kind, deep, width, settings)
+        deep = clone(kernel).set_params(feature_map=clone(feature_map).set_params(**depth))
+        qubits = _checked_qubits(deep, width, settings)
         try:
-            clone(kernel).set_params(feature_map=deep).fit(np.ones((1, width)))
+            deep.fit(np.ones((1, width)))
         except MemoryError as error:
             raise MemoryError(f"{qubits} qubits do not fit in memory; {_FEWER_FEATURES}") from error
+    if settings.pca is not None and feature_map.has_limited_domain(width):
+        raise InputError(
+            "principal components would leave the domain of this map's arccos, arcsin, root or "
+            "logarithm; choose columns with `features` in place of `pca`"
+        )
     is_zero = ~X.any(axis=1)
     if feature_map.normalises_rows and is_zero.any():
         raise InputError(
@@ -261,35 +265,31 @@ def _checked_kernel(
     return kernel
 
 
-def _checked_qubits(kind: str, feature_map: FeatureMap, width: int, settings: Settings) -> int:
+def _checked_qubits(kernel: QuantumKernel, width: int, settings: Settings) -> int:
     most = settings.max_qubits or (_MOST_QUBITS if settings.noise is None else _MOST_NOISY_QUBITS)
     try:
-        qubits = feature_map.n_qubits(width)
-        # Chains have a limit of their own. Beyond it, even laying one out takes seconds.
-        if qubits > _MOST_CHAIN_QUBITS or (
-            qubits > most and _is_small_chain(kind, feature_map, width, settings)
-        ):
-            most = max(most, _MOST_CHAIN_QUBITS)
-        if qubits > most:
-            raise InputError(
-                f"{width} features need {qubits} qubits, and above {most} a search with this "
-                "kernel is very slow (`max_qubits` raises the limit)"
-            )
+        qubits = as_feature_map(kernel.feature_map).n_qubits(width)
     except InputError as error:
         raise InputError(f"{error}; {_FEWER_FEATURES}") from error
+    # Chains have a limit of their own. Beyond it, even laying one out takes seconds.
+    if qubits > _MOST_CHAIN_QUBITS or (qubits > most and _is_small_chain(kernel, width)):
+        most = max(most, _MOST_CHAIN_QUBITS)
+    if qubits > most:
+        raise InputError(
+            f"{width} features need {qubits} qubits, and above {most} a search with this kernel "
+            f"is very slow (`max_qubits` raises the limit); {_FEWER_FEATURES}"
+        )
     return qubits
 
 
-def _is_small_chain(kind: str, feature_map: FeatureMap, width: int, settings: Settings) -> bool:
+def _is_small_chain(kernel: QuantumKernel, width: int) -> bool:
     """Whether it runs as matrix product states whose cost grows only in step with the width."""
-    noise = None if settings.noise is None else resolve_noise(settings.noise)
-    if settings.engine not in ("auto", "mps") or (noise and kind == "projected"):
-        return False
+    chain = clone(kernel).set_params(engine="mps") if kernel.engine == "auto" else kernel
     try:
-        engine = compile_engine(feature_map, width, noise, "mps", settings.max_bond)
-    except InputError:  # its bonds would explode
+        bond = chain.simulation_cost(width).bond
+    except (InputError, MemoryError):  # its bonds would explode
         return False
-    return engine.details["bond"] <= (settings.max_bond or _LARGEST_BOND)
+    return bond is not None and bond <= (chain.get_params()["max_bond"] or _LARGEST_BOND)
 
 
 def _depths(feature_map: FeatureMap, settings: Settings) -> list[dict[str, int]]:

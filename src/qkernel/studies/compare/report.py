@@ -149,7 +149,7 @@ def _setup_rows(summary: dict[str, Any]) -> Rows:
         ["Features", ", ".join(summary["features"])],
         target,
         ["Splits", f"{outer}, each tuned on up to {INNER_FOLDS} inner ones"],
-        ["Preprocessing", f"standardised (never for amplitude encoding){pca}, within each fold"],
+        ["Preprocessing", f"standardised (unless the map rules it out){pca}, within each fold"],
         ["Noise", noise],
         ["Shots", str(settings["shots"] or "none: exact probabilities")],
         ["PSD repair", "clipped" if settings["psd_project"] else "none"],

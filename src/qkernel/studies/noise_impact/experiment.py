@@ -252,7 +252,7 @@ def _quantum(mode: str, split: Split, settings: Settings, bandwidth: float) -> P
         metrics["test_block"] = found.block.measurement.describe(*found.block.further)
         own_settings["backend"] = metrics["backend"]
         job_ids = metrics["job_ids"] + metrics["test_block"]["job_ids"]
-    elif points is not None:
+    elif points is not None and settings.feature_map.accepts(bandwidth * model.scaled(points)):
         on_grid = found.against_training(model.scaled(points))
         on_grid = repair.carry_over(on_grid) if repair else on_grid
         files[f"boundary_{mode}.npy"] = solver.predict(on_grid)

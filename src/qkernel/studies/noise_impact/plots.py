@@ -108,7 +108,7 @@ def _boundaries(results: Results, models: list[str], figure: Figure) -> None:
     x, y = points.T.reshape(2, GRID_SIDE, GRID_SIDE)
     colours = np.resize(PALETTE, len(settings["classes"]))
     regions = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5}
-    panels = figure.subplots(1, len(models), sharex=True, sharey=True)
+    panels = figure.subplots(1, len(models), sharex=True, sharey=True, squeeze=False)[0]
     for axes, name in zip(panels, models, strict=True):
         metrics = results.metrics[name]
         classes = np.load(results.folder / f"boundary_{name}.npy").reshape(x.shape)
