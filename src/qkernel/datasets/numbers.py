@@ -4,7 +4,6 @@ Most cells can be read in only one way. `1.250` and `2,500` can be read in two, 
 their column decides. Where it cannot, the cell is refused.
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -171,13 +170,9 @@ def _readings(column: np.ndarray) -> dict[str, np.ndarray]:
     """For each decimal mark, the cells' values; NaN where a cell cannot be read with it."""
     readings = {}
     for mark, notation in _NOTATIONS.items():
-        table = _FOR_PYTHON[mark]
-        values = np.array(
-            [
-                float(cell.translate(table)) if notation.fullmatch(cell) else math.nan
-                for cell in column
-            ]
-        )
+        readable = [cell if notation.fullmatch(cell) else "nan" for cell in column]
+        plain = "\n".join(readable).translate(_FOR_PYTHON[mark])  # at once, which is quicker
+        values = np.fromiter(map(float, plain.split()), float)
         values[np.isinf(values)] = np.nan
         readings[mark] = values
     return readings
