@@ -29,11 +29,13 @@ def summarise(analysis: dict[str, Any], folders: OutputFolders) -> Output:
     from qkernel.studies.noise_impact import report
     from qkernel.studies.noise_impact.results import MODES, TITLES
 
-    models, impacts = analysis["models"], report.impacts(analysis)
+    models = analysis["models"]
+    impacts = report.impacts(analysis)
     lines = [text_table(report.accuracy_rows(models)), "", *report.comparison_lines(analysis)]
     for mode in (mode for mode in MODES[1:] if mode in models):
         lines.append(f"{TITLES[mode]}: {report.origin(mode, models[mode])}")
-        if impact := impacts.get(mode):
+        if mode in impacts:
+            impact = impacts[mode]
             lines[-1] += (
                 f". Entries are {impact['mean_absolute_difference']:.3f} from ideal on average "
                 f"(alignment {impact['kernel_alignment']:.4f})"

@@ -61,6 +61,7 @@ class StoredModel:
     def of(cls, fitted: Pipeline, **names: Any) -> Self:
         """From what a search found for a quantum family, and `classes`, `columns` and `smiles`."""
         model = fitted["model"]
+        assert model.scaler_ is None  # only the steps before the model are stored
         # A regression within its tolerance has no support vector, and a kernel needs one row.
         needed = model.needed_rows()
         support = needed if len(needed) else model.kernel_.X_fit_[:1]

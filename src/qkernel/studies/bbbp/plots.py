@@ -27,7 +27,8 @@ def draw_plots(summary: dict[str, Any], contest: Contest, y: np.ndarray) -> dict
 
 def _sweep(sweep: dict[str, Any], figure: Figure) -> None:
     accuracy, variance = figure.subplots(1, 2, sharex=True)
-    levels, dashed = sweep["levels"], {"color": "black", "linestyle": "--", "linewidth": 0.9}
+    levels = sweep["levels"]
+    dashed = {"color": "black", "linestyle": "--", "linewidth": 0.9}
     rates = [level["error_rate"] for level in levels]
     scores = np.array([level["balanced_accuracy"]["folds"] for level in levels])
     if scores.shape[1] > 1:

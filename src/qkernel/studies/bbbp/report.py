@@ -35,7 +35,8 @@ _SMALL_SAMPLE = (
 
 
 def write_report(summary: dict[str, Any]) -> list[str]:
-    sweep, is_published = summary["noise_sweep"], summary["settings"]["published"]
+    sweep = summary["noise_sweep"]
+    is_published = summary["settings"]["published"]
     protocol = (
         "One scaffold split, by the published recipe: blank SMILES are kept as all-zero rows, and "
         "only C is tuned. One split cannot rank models that are a few points apart."

@@ -28,7 +28,8 @@ def diff(root: Path, first: str, second: str) -> tuple[dict[str, Any], list[Path
         for tag in sorted(folders):  # one order, so that two comparisons cannot deadlock
             read_manifest(folders[tag].results)
             stack.enter_context(folders[tag].locked())
-        a, b = load_results(folders[first]), load_results(folders[second])
+        a = load_results(folders[first])
+        b = load_results(folders[second])
         modes = [mode for mode in a.modes if mode in b.modes]
         if not modes:
             raise InputError(f"{first} and {second} share no mode; run both with `mode='all'`")
@@ -52,7 +53,8 @@ def _changed_settings(a: Results, b: Results, modes: list[str]) -> dict[str, lis
             settings |= {f"{mode} {k}": v for k, v in manifest.parts[mode]["settings"].items()}
         return settings
 
-    first, second = flat(a), flat(b)
+    first = flat(a)
+    second = flat(b)
     return {name: [first[name], second[name]] for name in first if first[name] != second[name]}
 
 
@@ -75,8 +77,8 @@ def diff_rows(comparison: dict[str, Any]) -> Rows:
     rows = [["Kernel", "Run", "Train", "Test", "F1", "Least eigenvalue"]]
     for mode, compared in comparison["modes"].items():
         for tag, metrics in zip(comparison["tags"], compared["metrics"], strict=True):
-            psd, raw = metrics["psd"], metrics["raw_kernel"]
-            least = psd["min_eigenvalue_after"] if psd else raw["min_eigenvalue"]
+            psd = metrics["psd"]
+            least = psd["min_eigenvalue_after"] if psd else metrics["raw_kernel"]["min_eigenvalue"]
             scores = [score(metrics, "train"), score(metrics, "test"), f"{metrics['f1']:.3f}"]
             rows.append([TITLES[mode], tag, *scores, f"{least:.3g}"])
     return rows

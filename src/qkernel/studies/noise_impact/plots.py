@@ -121,7 +121,8 @@ def _boundaries(results: Results, models: list[str], figure: Figure) -> None:
             **regions,
         )
         for block, marker, edge in [("train", "o", "none"), ("test", "^", "black")]:
-            rows, labels = split[f"X_{block}"][:_MOST_ROWS], split[f"y_{block}"][:_MOST_ROWS]
+            rows = split[f"X_{block}"][:_MOST_ROWS]
+            labels = split[f"y_{block}"][:_MOST_ROWS]
             axes.scatter(*rows.T, c=colours[labels], marker=marker, s=22, edgecolors=edge, lw=0.6)
         axes.set_title(f"{TITLES[name]}: {metrics['test_accuracy']:.1%} on test rows")
         axes.set_xlabel(settings["features"][0])

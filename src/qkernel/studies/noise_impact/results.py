@@ -48,7 +48,8 @@ class Results:
 
 
 def load_results(folders: OutputFolders) -> Results:
-    folder, manifest = folders.results, intact_manifest(folders)
+    folder = folders.results
+    manifest = intact_manifest(folders)
     if manifest.study != STUDY:
         raise InputError(f"{folder} holds the study {manifest.study!r}, not results of qke run")
     models = [*(mode for mode in MODES if mode in manifest.parts), "rbf"]
