@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from oracles import assert_close, random_rows, statevector_kernel
-from sklearn.datasets import make_friedman2
+from sklearn.datasets import make_friedman1, make_friedman2
+from sklearn.preprocessing import scale
 from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -24,6 +25,17 @@ def test_equals_svr_on_qiskit_states():
     expected = SVR(kernel="precomputed", C=3, epsilon=0.05, tol=1e-9).fit(gram[:30, :30], y[:30])
     model = QuantumSVR(FidelityKernel(bandwidth=0.1), C=3, scale=False, epsilon=0.05, tol=1e-9)
     assert_close(model.fit(X[:30], y[:30]).predict(X[30:]), expected.predict(gram[30:, :30]), 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"psd": True}, {"n_landmarks": 100}])
+def test_a_sampled_projected_kernel_does_as_well_as_its_plain_estimate(options):
+    rows, targets = (scale(part) for part in make_friedman1(400, 5, random_state=0))
+    kernel = ProjectedKernel(ZZMap(1, "linear"), shots=256, random_state=0)
+    model = QuantumSVR(kernel, C=100, scale=False, **options).fit(rows[:250], targets[:250])
+    plain = model.kernel_.estimate(rows).raw_values[:, :250]
+    reference = SVR(kernel="precomputed", C=100).fit(plain[:250], targets[:250])
+    least = max(0.5, reference.score(plain[250:], targets[250:]) - 0.02)
+    assert model.score(rows[250:], targets[250:]) > least
 
 
 def test_the_units_of_the_target_do_not_matter():

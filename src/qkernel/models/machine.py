@@ -5,6 +5,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import eigvalsh
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
@@ -15,6 +16,7 @@ from qkernel.errors import InputError
 from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed
+from qkernel.kernels.projected import ProjectedKernel
 from qkernel.kernels.psd import METHODS, PSDDiagnostics, PSDRepair, repair_psd
 from qkernel.models.classical import ClassicalKernel, TrainedRBF
 from qkernel.models.nystrom import NystromFeatures, choose_landmarks, landmark_block
@@ -102,10 +104,10 @@ class KernelMachine(BaseEstimator, ABC):
         if self.n_landmarks is not None:
             landmarks = choose_landmarks(len(rows), self.n_landmarks, self.random_state)
             block = landmark_block(self.kernel_, rows, landmarks)
+            block.values[landmarks] = self._with_ridge(block.values[landmarks])
             self._nystrom = NystromFeatures(landmarks, block.shots)
             return self._nystrom.fit_transform(block.values)
-        if gram is None:
-            gram = self.kernel_(rows)
+        gram = self._with_ridge(self.kernel_(rows) if gram is None else gram)
         method = self._psd_method()
         if method is None:
             return gram
@@ -172,6 +174,20 @@ class KernelMachine(BaseEstimator, ABC):
                 raise InputError(
                     "with n_landmarks, negative eigenvalues are always clipped; leave out psd"
                 )
+
+    def _with_ridge(self, gram: np.ndarray) -> np.ndarray:
+        """Raise the diagonal of a sampled projected kernel, and keep the amount as `ridge_`.
+
+        Without its shot bias that kernel is indefinite, and a large C follows the negative
+        directions without bound. Lifting them only to 0 would still magnify their noise.
+        """
+        self.ridge_ = 0.0
+        kernel = self.kernel_
+        if not isinstance(kernel, ProjectedKernel) or not (kernel.shots or kernel.device):
+            return gram
+        least = eigvalsh(gram, subset_by_index=[0, 0])[0]
+        self.ridge_ = 2 * max(0.0, -float(least))
+        return gram + self.ridge_ * np.eye(len(gram))
 
     def _psd_method(self) -> str | None:
         if self.psd is None or self.psd is False:

@@ -40,10 +40,13 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
     Attributes:
         classes_: The classes, sorted.
         kernel_: The fitted copy of the kernel, with its `bandwidth_` and any trained weights.
-            `kernel_(kernel_.X_fit_)` is the Gram matrix that the model was fitted on.
+            `kernel_(kernel_.X_fit_)` is the Gram matrix that the model was fitted on, before
+            any ridge or repair.
         solver_: The fitted `SVC` or, with landmarks, `LinearSVC`.
         scaler_: The fitted `StandardScaler`, or `None`.
         support_: The positions, among the training rows, of the support vectors or landmarks.
+        ridge_: What was added to the Gram matrix's diagonal. It is 0 but for a sampled
+            `ProjectedKernel`, where it is twice the size of the most negative eigenvalue.
         psd_diagnostics_: What the repair did, or `None`.
 
     >>> from sklearn.datasets import load_iris

@@ -22,7 +22,7 @@ class QuantumSVR(RegressorMixin, KernelMachine):
         kernel, C, psd, psd_epsilon, n_landmarks, random_state, tol, max_iter: As for `QuantumSVC`.
 
     Attributes:
-        kernel_, scaler_, support_, psd_diagnostics_: As for `QuantumSVC`.
+        kernel_, scaler_, support_, ridge_, psd_diagnostics_: As for `QuantumSVC`.
         solver_: The fitted `SVR` or, with landmarks, `LinearSVR`.
 
     >>> from sklearn.datasets import make_friedman2

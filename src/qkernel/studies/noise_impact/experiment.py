@@ -237,7 +237,7 @@ def _quantum(mode: str, split: Split, settings: Settings, bandwidth: float) -> P
     ]:
         stem = f"{block}_kernel_{mode}"
         files[f"{stem}.npy"] = used
-        if repair:
+        if repair or model.ridge_:
             files[f"{stem}_raw.npy"] = raw
         if settings.landmarks:
             files[f"{stem}_evaluated.npy"] = estimate.values

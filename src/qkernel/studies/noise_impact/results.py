@@ -39,9 +39,11 @@ class Results:
         return self.modes[1:] if "ideal" in self.modes else []
 
     def kernel(self, mode: str, block: str = "train", *, raw: bool = False) -> np.ndarray:
-        """The matrix that the classifier used or, if `raw`, the one before PSD repair."""
-        suffix = "_raw" if raw and self.metrics[mode]["psd"] else ""
-        return np.load(self.folder / f"{block}_kernel_{mode}{suffix}.npy")
+        """The matrix that the classifier used or, if `raw`, the one before any repair."""
+        stem = f"{block}_kernel_{mode}"
+        if raw and f"{stem}_raw.npy" in self.manifest.files:
+            stem += "_raw"
+        return np.load(self.folder / f"{stem}.npy")
 
     def is_right(self, model: str) -> np.ndarray:
         return self.split["y_test"] == self.metrics[model]["test_predictions"]
