@@ -1,6 +1,7 @@
 """Argument checks. Each message gives the argument, the rule and the value."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -17,7 +18,8 @@ def check_count(name: str, value: Any, least: int = 1, most: float = 2**63 - 1) 
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not abs(value) <= sys.float_info.max:  # false for NaN too
         raise InputError(f"{name} must be a finite number, got {value!r}")
     if not low <= float(value) <= high:
         rule = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"

@@ -121,9 +121,19 @@ def matrix_file(
 
 def _replace_keeping_earlier(temporary: Path, path: Path) -> None:
     if path.is_file() and not filecmp.cmp(path, temporary, shallow=False):
-        kept = path.replace(new_earlier_folder(path.parent) / path.name)
-        warnings.warn(f"moved the earlier {path.name} to {kept.parent}", stacklevel=3)
+        move_to_earlier([path])
     temporary.replace(path)
+
+
+def move_to_earlier(paths: list[Path]) -> None:
+    """Move files of one folder under its `earlier/`, with a warning."""
+    if not paths:
+        return
+    folder = new_earlier_folder(paths[0].parent)
+    for path in paths:
+        path.replace(folder / path.name)
+    names = ", ".join(path.name for path in paths)
+    warnings.warn(f"moved the earlier {names} to {folder}", stacklevel=4)
 
 
 def require_writable(folder: Path) -> None:
@@ -146,7 +156,7 @@ def read_json(path: Path) -> dict[str, Any]:
     """Read a file that holds one JSON object."""
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold one JSON object, got a {type(content).__name__}")

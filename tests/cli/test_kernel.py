@@ -110,3 +110,13 @@ def test_a_scheduler_that_does_not_answer(qke, monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         finished = qke(f"kernel a.csv -o K.npy --scheduler {address}")
     finished.assert_mistake(f"no Dask scheduler answers at {address}")
+
+
+def test_an_earlier_runs_companions_do_not_stay_beside_a_new_matrix(qke):
+    line = "kernel a.csv -o K.npy --noise brisbane"
+    assert qke(f"{line} --mitigation rescale --psd-project --shots 100").status == 0
+    stderr = np.load("K_stderr.npy")
+    assert qke(line).status == 0
+    assert [path.name for path in Path().glob("K*")] == ["K.npy"]
+    (kept,) = Path("earlier").glob("*/K_stderr.npy")
+    assert np.array_equal(np.load(kept), stderr)

@@ -11,10 +11,16 @@ from qiskit_aer import AerSimulator
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from qkernel import AmplitudeMap, AngleMap, FidelityKernel, PauliMap, QuantumSVC, ZMap, ZZMap
-from qkernel.engines.fidelity import mps_is_cheaper
-from qkernel.engines.mps.circuits import state_chain
-from qkernel.engines.mps.states import bloch_vectors
+from qkernel import (
+    AmplitudeMap,
+    AngleMap,
+    FidelityKernel,
+    PauliMap,
+    ProjectedKernel,
+    QuantumSVC,
+    ZMap,
+    ZZMap,
+)
 
 LINEAR = ZZMap(entanglement="linear")
 PHASES_AND_CX = ["cx", "cx", "cx", "p", "rz", "cz", "rzz", "cp", "t", "swap", "h"]
@@ -187,23 +193,24 @@ def test_bloch_vectors_include_the_fixed_tail(seed):
         [[state.expectation_value(Pauli(p), [q]).real for p in "XYZ"] for q in range(1 + seed)]
         for state in states
     ]
-    vectors, discarded = bloch_vectors(state_chain(circuit), X)
-    assert_close(vectors, expected)
-    assert discarded == 0
+    kernel = ProjectedKernel(circuit, engine="mps")
+    assert_close(kernel.expectations(X), expected)
+    assert kernel.estimate(X).provenance["discarded_weight"] == 0
 
 
 def test_bloch_vectors_of_a_wide_chain_follow_their_light_cone():
     X = random_rows(70, 80)
-    wide = bloch_vectors(state_chain(LINEAR.build(80)), X, n_threads=2).rows
-    narrow = bloch_vectors(state_chain(LINEAR.build(7)), X[:, 40:47]).rows
+    wide = ProjectedKernel(LINEAR, n_jobs=2).expectations(X)
+    narrow = ProjectedKernel(LINEAR).expectations(X[:, 40:47])
     assert_close(wide[:, 43], narrow[:, 3])
 
 
 def test_which_is_cheaper_to_prepare():
-    assert mps_is_cheaper(state_chain(LINEAR.build(18)), paired=False)
-    assert not mps_is_cheaper(state_chain(LINEAR.build(6)), paired=False)
-    assert not mps_is_cheaper(state_chain(ZZMap().build(12)), paired=False)
-    assert state_chain(ZZMap().build(30)) is None
+    assert ProjectedKernel(LINEAR).simulation_cost(18).engine == "mps"
+    assert ProjectedKernel(LINEAR).simulation_cost(6).engine == "statevector"
+    assert ProjectedKernel().simulation_cost(12).engine == "statevector"
+    with pytest.raises(ValueError, match="bond dimension above 256"):
+        ProjectedKernel(engine="mps").simulation_cost(30)
 
 
 def test_auto_bandwidth_at_100_qubits():

@@ -9,8 +9,9 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from qkernel.engines.outcomes import compile_outcomes
+from qkernel.engines.table import compile_outcomes
 from qkernel.feature_maps.circuits import readout_layout
+from qkernel.noise.halves import transpile_for
 from qkernel.noise.resolve import resolve_noise
 
 
@@ -38,12 +39,13 @@ def test_noisy_outcomes_equal_aer_after_routing(seed):
     backend, X = FakeManilaV2(), random_rows(2, 3, seed)
     circuit = random_circuit(4, 20, seed, ["cx", "ry", "rz", "h"])
     outcomes = compile_outcomes(measuring(circuit, [3, 0, 2]), resolve_noise(backend))
-    layout = readout_layout(outcomes.circuit)
+    native = transpile_for(measuring(circuit, [3, 0, 2]), resolve_noise(backend))
+    layout = readout_layout(native)
     errors = [backend.target["measure"][(qubit,)].error for qubit in reversed(layout)]
     confusion = reduce(np.kron, [np.array([[1 - e, e], [e, 1 - e]]) for e in errors])
     model = target_noise_model(backend.target, range(5))
     for x, found in zip(X, outcomes.probabilities(X), strict=True):
-        bound = outcomes.circuit.assign_parameters(x).remove_final_measurements(inplace=False)
+        bound = native.assign_parameters(x).remove_final_measurements(inplace=False)
         bound.save_probabilities(layout)
         result = AerSimulator(method="density_matrix", noise_model=model).run(bound).result()
         assert_close(found, confusion @ result.data()["probabilities"], 1e-6)

@@ -12,12 +12,7 @@ from qiskit_aer.noise import (
     depolarizing_error,
 )
 
-from qkernel import AngleMap, FidelityKernel, NoiseProfile, ZZMap
-from qkernel.engines.fidelity import noisy_engine, probabilities
-from qkernel.engines.mps.circuits import noisy_chains, state_chain
-from qkernel.engines.mps.states import bloch_vectors
-from qkernel.noise.halves import transpile_halves
-from qkernel.noise.resolve import resolve_noise
+from qkernel import AngleMap, FidelityKernel, NoiseProfile, ProjectedKernel, ZZMap
 
 LINEAR = ZZMap(entanglement="linear")
 
@@ -74,29 +69,16 @@ def test_a_line_on_a_device_is_exact_with_a_small_bond_and_can_be_truncated():
 
 
 def test_noisy_bloch_vectors_shrink_from_the_exact_ones():
-    circuit, X = LINEAR.build(5), random_rows(3, 5)
-    exact = bloch_vectors(state_chain(circuit), X).rows
+    X = random_rows(3, 5)
+    exact = ProjectedKernel(LINEAR).expectations(X)
+    perfect_readout = replace(NoiseProfile.brisbane(), readout_error=0)
     errors = {"one_qubit_error": 0, "two_qubit_error": 1e-9, "t1_us": 1e15, "t2_us": 1e15}
     quiet, loud = (
-        bloch_vectors(noisy_chains(transpile_halves(circuit, source), source)[0], X).rows
-        for source in map(resolve_noise, [replace(NoiseProfile.brisbane(), **errors), "brisbane"])
+        ProjectedKernel(LINEAR, noise=noise, engine="mps").expectations(X)
+        for noise in [replace(perfect_readout, **errors), perfect_readout]
     )
     assert_close(quiet, exact, 1e-7)
     assert 0.85 < np.linalg.norm(loud) / np.linalg.norm(exact) < 0.99
-
-
-@pytest.mark.parametrize("engine", ["density", "mps"])
-def test_changed_halves_are_simulated_as_they_stand(engine):
-    source, X = resolve_noise("brisbane"), 0.1 * random_rows(4, 3)
-    halves = transpile_halves(LINEAR.build(3), source)
-    forward, backward = halves.forward, halves.backward
-    folded = replace(halves, forward=forward.compose(backward).compose(forward))
-    plain, louder = (
-        probabilities(noisy_engine("", h, source, engine), LINEAR, X, None, n_threads=1)
-        for h in (halves, folded)
-    )
-    assert_close(plain, FidelityKernel(LINEAR, noise="brisbane")(X))
-    assert (louder.diagonal() < plain.diagonal() - 0.05).all()
 
 
 @pytest.mark.parametrize("noise", ["fake_manila", lopsided_model()], ids=["backend", "model"])

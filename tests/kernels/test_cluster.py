@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 from qkernel import FidelityKernel, QuantumSVC, ZZMap
 from qkernel.engines import tiles
-from qkernel.kernels import simulated
+from qkernel.measuring import matrix
 
 distributed = pytest.importorskip("distributed")
 
@@ -41,7 +41,7 @@ def sent(monkeypatch):
         tasks.append(make_task(*arguments))
         return tasks[-1]
 
-    monkeypatch.setattr(simulated, "_WORTH_SENDING", 0)
+    monkeypatch.setattr(matrix, "_WORTH_SENDING", 0)
     monkeypatch.setattr(tiles, "_task", recording)
     return tasks
 
@@ -101,7 +101,7 @@ def test_other_backends_work_and_small_jobs_stay_here(sent, monkeypatch):
 
 def test_a_worker_killed_midway_changes_nothing(client, sent, monkeypatch, tmp_path):
     kernel = FidelityKernel(noise="brisbane", shots=500, random_state=0)
-    local, sample, killed = kernel(X), simulated.sample_in_place, []
+    local, sample, killed = kernel(X), matrix.sample_in_place, []
     workers = client.run(os.getpid)
 
     def kill_a_busy_worker(*arguments, **options):
@@ -112,7 +112,7 @@ def test_a_worker_killed_midway_changes_nothing(client, sent, monkeypatch, tmp_p
         sample(*arguments, **options)
 
     monkeypatch.setattr(tiles, "_LONGEST_SIDE", 30)
-    monkeypatch.setattr(simulated, "sample_in_place", kill_a_busy_worker)
+    monkeypatch.setattr(matrix, "sample_in_place", kill_a_busy_worker)
     with parallel_config(backend="dask"):
         remote = kernel(X, out=tmp_path / "K.npy")
     assert len(killed) == 1

@@ -89,7 +89,7 @@ def test_states_stay_within_max_memory():
         (FidelityKernel(), (3, 5000), "5000 qubits needs over 2"),
         (FidelityKernel(noise="brisbane"), (3, 20), "noisy simulation of 20 qubits needs"),
         (FidelityKernel(), (3_000_000, 1), "3000000 × 3000000 kernel matrix needs 72 TB.*out="),
-        (FidelityKernel(max_memory=1000), (3, 2), "raise max_memory"),
+        (FidelityKernel(max_memory=1000), (3, 2), "raise `max_memory`"),
     ],
 )
 def test_too_large_a_job_is_refused_with_its_size(kernel, shape, message):

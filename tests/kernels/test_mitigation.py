@@ -23,7 +23,7 @@ from qkernel import (
     ZZMap,
 )
 from qkernel.feature_maps.circuits import placed_instructions
-from qkernel.kernels.mitigation.folding import extrapolate, folded
+from qkernel.kernels.mitigation.zne import extrapolate, folded
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.resolve import resolve_noise
 from qkernel.noise.source import NoiseSource
@@ -81,7 +81,8 @@ def test_sampled_readout_correction_has_the_real_estimators_variance():
     ours = kernel.estimate(np.tile(x, (200, 1)), np.zeros((200, 2)))
     assert ours.values.mean() == pytest.approx(chances[0], abs=0.002)
     assert ours.values.std() == pytest.approx(real.std(), rel=0.02)
-    assert rms(ours.stderr) == pytest.approx(real.std(), rel=0.02)
+    one_count = np.linalg.inv(confusion)[0, 0] / shots
+    assert rms(ours.stderr) == pytest.approx(np.sqrt(real.var() + 2 * one_count**2), rel=0.02)
     together = np.corrcoef(ours.values.ravel(), ours.raw_values.ravel())[0, 1]
     assert together == pytest.approx(np.corrcoef(real, counts[:, 0])[0, 1], abs=0.01)
 
@@ -241,11 +242,11 @@ def test_mitigated_models_clone_pickle_and_predict():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"mitigation": "zne"}, "needs noise= or device="),
+        ({"mitigation": "zne"}, "needs `noise` or `device`"),
         ({"mitigation": "zen", "noise": "brisbane"}, "one of readout, rescale, zne, pec"),
         ({"mitigation": True, "noise": "brisbane"}, "one of readout"),
         ({"mitigation": "zne+pec", "noise": "brisbane"}, "only 'readout' combines"),
-        ({"mitigation": "zne", "noise": "brisbane", "engine": "aer"}, "engine"),
+        ({"mitigation": "zne", "noise": "brisbane", "engine": "aer"}, "can only sample"),
     ],
 )
 def test_mistakes_show_at_fit(settings, cause):
@@ -261,9 +262,7 @@ def test_idle_qubits_are_not_read():
 
 def test_a_fitted_kernel_corrects_a_row_alike_without_a_seed():
     kernel = FidelityKernel(noise="brisbane", mitigation="rescale", shots=500).fit(X)
-    first, second = kernel.estimate(X), kernel.estimate(X)
-    assert (first.raw_values != second.raw_values).any()
-    assert_close(first.raw_values.diagonal(), second.raw_values.diagonal())
+    assert_close(kernel.estimate(X).raw_values[2, 2], kernel.estimate(X[2:]).raw_values[0, 0])
 
 
 def test_twirling_evens_out_the_misreading_rates(ibm):

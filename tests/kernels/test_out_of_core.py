@@ -11,9 +11,9 @@ from oracles import assert_close, random_rows
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
-from qkernel import AmplitudeMap, Device, FidelityKernel, ZZMap
+from qkernel import AmplitudeMap, Device, FidelityKernel, Mitigation, ProjectedKernel, ZZMap
 from qkernel.engines import tiles
-from qkernel.kernels import simulated
+from qkernel.measuring import matrix
 
 X, Y = 0.3 * random_rows(150, 3), 0.3 * random_rows(70, 3, seed=1)
 SETTINGS = {
@@ -41,7 +41,7 @@ def small_tiles(monkeypatch):
 def test_tiles_give_the_matrix_shots_included(settings, rows, shots, small_tiles, monkeypatch):
     kernel = FidelityKernel(**settings, shots=shots, random_state=0)
     whole, stored = kernel.estimate(*rows), kernel.estimate(*rows, out="new/K.npy")
-    monkeypatch.setattr(simulated, "_LONG", 0)
+    monkeypatch.setattr(matrix, "_LONG", 0)
     for tiled in (stored.values, np.load("new/K.npy"), kernel(*rows)):
         assert_close(tiled, whole.values, 0 if shots else 1e-14)
     assert_close(*(e.provenance.get("discarded_weight", 0) for e in (stored, whole)))
@@ -83,7 +83,7 @@ def test_an_interruption_leaves_only_what_was_there(small_tiles, monkeypatch):
         raise KeyboardInterrupt
 
     np.save("K.npy", X)
-    monkeypatch.setattr(simulated, "_write_transposed", interrupt)
+    monkeypatch.setattr(matrix, "write_transposed", interrupt)
     with pytest.raises(KeyboardInterrupt):
         FidelityKernel()(X, out="K.npy")
     assert list(Path().iterdir()) == [Path("K.npy")]
@@ -130,3 +130,26 @@ def test_a_device_writes_its_matrix_too():
     kernel = FidelityKernel(device=Device("aer"), shots=50)
     assert np.array_equal(kernel(X[:3], out="K.npy"), kernel(X[:3]))
     assert np.array_equal(np.load("K.npy"), kernel(X[:3]))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "mitigation"),
+    [
+        (FidelityKernel, "readout+rescale"),
+        (FidelityKernel, Mitigation("zne", readout=True, folds=(1, 3, 5))),
+        (FidelityKernel, Mitigation("pec", readout=True, samples=8)),
+        (ProjectedKernel, "readout"),
+    ],
+    ids=str,
+)
+def test_mitigation_stays_within_the_memory_budget(kernel, mitigation, tmp_path):
+    rows, budget = 0.3 * random_rows(700, 2), 6_000_000
+    settings = {"noise": "brisbane", "shots": 4000, "mitigation": mitigation}
+    limited = kernel(ZZMap(1), max_memory=budget, **settings)
+    limited(rows[:3])
+    tracemalloc.start()
+    limited.estimate(rows, out=tmp_path / "K.npy")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < budget
+    assert np.load(tmp_path / "K_stderr.npy").shape == (700, 700)

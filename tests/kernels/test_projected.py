@@ -57,10 +57,10 @@ def test_a_device_takes_three_circuits_a_row_and_agrees_with_the_simulation():
     assert len(kernel.estimate(X).counts_record()["entries"]) == 18
 
 
-def test_sampled_blocks_belong_to_one_psd_kernel():
+def test_sampled_blocks_belong_to_one_kernel_whose_raw_values_are_psd():
     kernel = ProjectedKernel(noise="brisbane", shots=20, random_state=1)
     gram = kernel(X)
-    assert np.linalg.eigvalsh(gram).min() > -1e-12
+    assert np.linalg.eigvalsh(kernel.estimate(X).raw_values).min() > -1e-12
     assert_close(kernel(X[:2], X[1:]), gram[:2, 1:])
 
 
@@ -104,3 +104,10 @@ def test_noise_on_forty_qubits_stays_within_each_qubits_light_cone():
     assert_close(kernel.expectations(rows)[:, 0], kernel.expectations(rows[:, :4])[:, 0])
     sampled = kernel.set_params(shots=10**6).expectations(rows)
     assert_close(sampled, kernel.set_params(shots=None).expectations(rows), 0.006)
+
+
+@pytest.mark.parametrize("noise", [None, "brisbane"])
+@pytest.mark.parametrize("call", ["expectations", "estimate"])
+def test_heavy_truncation_is_warned_of(noise, call, caplog):
+    getattr(ProjectedKernel(noise=noise, max_bond=1), call)(random_rows(3, 4))
+    assert caplog.text.count("truncation discarded") == 1

@@ -9,8 +9,8 @@ from qiskit.circuit import CircuitInstruction, Parameter
 
 from qkernel.branch_transfer.protocol import STAGES, Protocol
 from qkernel.checks import check_choice, check_number
-from qkernel.engines.density import Channel
 from qkernel.errors import InputError
+from qkernel.noise.insertion import Channel
 
 MODELS = {"dephase": 0.5, "amplitude-damping": 0.99, "depolarize": 1.0}
 """With the largest γ of each. Beyond ½, phase flips restore coherence. At 1, damping can empty a

@@ -13,10 +13,11 @@ from qkernel.branch_transfer.counts import Tallies, Tally
 from qkernel.branch_transfer.protocol import BASES, Protocol, basis_angles
 from qkernel.checks import check_count
 from qkernel.devices.request import Measurement, Request
-from qkernel.engines.density import require_noise
-from qkernel.engines.outcomes import Outcomes, native_outcomes
+from qkernel.engines.engine import RowEngine
+from qkernel.engines.table import native_outcomes
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import natural_parameters, readout_layout
+from qkernel.noise.insertion import require_noise
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import NoiseSource
 
@@ -41,7 +42,7 @@ class Simulation:
     circuit: QuantumCircuit
     source: NoiseSource | None
     collapse: Collapse | None
-    outcomes: Outcomes
+    outcomes: RowEngine
 
     @classmethod
     def of(
@@ -137,7 +138,7 @@ def simulate(
     source = None if noise is None else resolve_noise(noise)
     simulation = Simulation.of(protocol, source, collapse)
     if source:
-        require_noise([simulation.circuit], readout_layout(simulation.circuit), source)
+        require_noise(simulation.circuit, source)
     return simulation
 
 

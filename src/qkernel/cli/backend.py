@@ -19,7 +19,7 @@ from qkernel.reporting.markdown import text_table
 if TYPE_CHECKING:
     from qkernel.devices.cost import Cost
     from qkernel.devices.device import Device
-    from qkernel.kernels.measured import DryRun
+    from qkernel.measuring.forecast import DryRun
 
 _DEVICE_FLAGS = (
     "optimization_level",

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 SUMMARY = "Write the kernel matrix of a table's rows, taken as they are."
 
+_COMPANIONS = ("raw", "unmitigated", "stderr", "landmarks", "counts")
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV or xlsx table")
@@ -71,8 +73,9 @@ def _write(
     columns: np.ndarray | None,
     landmarks: np.ndarray | None,
 ) -> Output:
+    from qkernel.kernels.base import companion
     from qkernel.kernels.psd import repair_psd
-    from qkernel.storage import require_writable, write_keeping_earlier
+    from qkernel.storage import move_to_earlier, require_writable, write_keeping_earlier
 
     path = arguments.output
     require_writable(path.parent)
@@ -80,20 +83,30 @@ def _write(
         _require_room_for_repair(len(rows), len(rows if columns is None else columns), arguments)
     if kernel.device is not None:
         kernel.prefetch(rows, columns, with_gram=arguments.psd_project)
-    raw = path.with_stem(f"{path.stem}_raw") if arguments.psd_project else path
-    estimate, repair = kernel.estimate(rows, columns, out=raw), None
+    estimate = kernel.estimate(rows, columns, out=None if arguments.psd_project else path)
+    beside = {name: companion(path, name) for name in _COMPANIONS}
+    beside["counts"] = beside["counts"].with_suffix(".json")
+    corrections: dict[Path, Content] = {}
+    if estimate.errors is not None:
+        corrections = {
+            beside["unmitigated"]: estimate.raw_values,
+            beside["stderr"]: estimate.errors,
+        }
     files: dict[Path, Content] = {}
+    repair = None
     if arguments.psd_project:
         gram = estimate.values if columns is None else kernel(columns)
         repair = repair_psd(gram, arguments.psd_epsilon)
         files[path] = repair.matrix if columns is None else repair.carry_over(estimate.values)
-    if arguments.mitigation:
-        files[path.with_stem(f"{path.stem}_unmitigated")] = estimate.raw_values
-        files[path.with_stem(f"{path.stem}_stderr")] = estimate.stderr
+        files[beside["raw"]] = estimate.values
+        files |= corrections  # otherwise `estimate` has written them
     if landmarks is not None:
-        files[path.with_stem(f"{path.stem}_landmarks")] = landmarks
+        files[beside["landmarks"]] = landmarks
     if kernel.device is not None:
-        files[path.with_name(f"{path.stem}_counts.json")] = estimate.counts_record()
+        files[beside["counts"]] = estimate.counts_record()
+    written = list(dict.fromkeys([path, *files, *corrections]))
+    # An earlier run's would seem to belong to the new matrix.
+    move_to_earlier([one for one in beside.values() if one.is_file() and one not in written])
     for name, content in files.items():
         write_keeping_earlier(name, content)
     data = {
@@ -102,7 +115,7 @@ def _write(
         "psd": asdict(repair.diagnostics) if repair else None,
         **estimate.provenance,
     }
-    return Output(_describe(data), data, list(dict.fromkeys([path, raw, *files])))
+    return Output(_describe(data), data, written)
 
 
 def _require_room_for_repair(n_rows: int, n_columns: int, arguments: Namespace) -> None:

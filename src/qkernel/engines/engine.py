@@ -1,10 +1,12 @@
-"""What every engine does: prepare one object per row, and pair those into probabilities."""
+"""What engines do: run single rows, or prepare one object per row and pair those."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkernel.feature_maps import FeatureMap
 
@@ -32,17 +34,6 @@ class Footprint(NamedTuple):
         return self.row_seconds + _TYPICAL_PARTNERS * self.pair_seconds
 
 
-class SimulationCost(NamedTuple):
-    """What would simulate a kernel, and roughly how long one core takes for it."""
-
-    engine: str
-    qubits: int
-    bond: int | None
-    """Of matrix product states."""
-    row_seconds: float
-    pair_seconds: float
-
-
 class Prepared(NamedTuple):
     rows: np.ndarray
     discarded_weight: float = 0.0
@@ -50,11 +41,26 @@ class Prepared(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Engine(ABC):
+class RowEngine:
+    """A compiled circuit that is run once for each row of parameter values."""
+
+    details: dict[str, Any]
+    footprint: Footprint
+    gives: Literal["outcomes", "bloch", "shots"]
+    """For each row: the chance of every outcome, with bit 0 as the lowest; each qubit's ⟨X⟩, ⟨Y⟩
+    and ⟨Z⟩; or the share of its own shots in which each two bits both read 1."""
+    run: Callable[[np.ndarray, int], Prepared]
+    """From the rows and a number of threads."""
+
+    def probabilities(self, values: ArrayLike, n_threads: int = 1) -> np.ndarray:
+        """From (rows, parameters) to (rows, outcomes), where that is what it gives."""
+        return self.run(np.asarray(values, dtype=np.float64), n_threads).rows
+
+
+@dataclass(frozen=True)
+class PairEngine(ABC):
     """A compiled feature map. k(x, y) pairs the state of x with the effect of y."""
 
-    key: str
-    """A hash of the circuit, equal in every process and for every engine."""
     details: dict[str, Any]
     footprint: Footprint
     is_noisy: bool

@@ -20,6 +20,8 @@ class Pairing(IntEnum):
     SQUARED_DOT = 1
     SQUARED_OVERLAP = 2
     """Of complex vectors, stored as all real parts and then all imaginary parts."""
+    SIGNED_DOT = 3
+    """The mean of a score, which need not lie between 0 and 1."""
 
 
 def fill_pairs(
@@ -127,6 +129,9 @@ def write_tile(
             for j in range(len(target)):
                 real, imaginary = both[j] - first[j] - second[j], first[j] - second[j]
                 target[j] = min(real * real + imaginary * imaginary, 1.0)
+        elif pairing == Pairing.SIGNED_DOT:
+            for j in range(len(target)):
+                target[j] = first[j]
         else:
             for j in range(len(target)):
                 value = first[j] ** 2 if pairing == Pairing.SQUARED_DOT else max(first[j], 0.0)

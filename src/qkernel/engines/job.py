@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.engine import Engine, Prepared
+from qkernel.engines.engine import PairEngine, Prepared
 from qkernel.engines.resources import (
     SURELY_AVAILABLE,
     available_memory,
     require_memory,
     single_threaded_blas,
 )
+from qkernel.errors import DomainError
 from qkernel.feature_maps import FeatureMap
 
 FEWER_QUBITS = "use fewer features (PCA, say), or amplitude encoding, which needs log₂ as many"
@@ -22,9 +23,9 @@ class Memo:
     """The columns that were last prepared, so that predicting a few rows need not repeat that."""
 
     def __init__(self) -> None:
-        self._last: tuple[Engine, np.ndarray, Prepared] | None = None
+        self._last: tuple[PairEngine, np.ndarray, Prepared] | None = None
 
-    def effects(self, engine: Engine, values: np.ndarray, n_threads: int) -> Prepared:
+    def effects(self, engine: PairEngine, values: np.ndarray, n_threads: int) -> Prepared:
         if (last := self._last) and last[0] is engine and np.array_equal(last[1], values):
             return last[2]
         self._last = last = None  # before its successor is made
@@ -41,13 +42,13 @@ class Memo:
 class Job:
     """k(rows[i], columns[j]). Without `columns`, the Gram matrix's upper triangle, mirrored."""
 
-    engine: Engine
+    engine: PairEngine
     rows: np.ndarray
     columns: np.ndarray | None
 
     @classmethod
     def of(
-        cls, engine: Engine, feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None
+        cls, engine: PairEngine, feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None
     ) -> "Job":
         columns = None if Y is None else engine.encode(feature_map, Y)
         return cls(engine, engine.encode(feature_map, X), columns)
@@ -73,6 +74,15 @@ class Job:
             return Job(self.engine, self.rows[rows], self.columns[columns])
         return Job(self.engine, self.rows[rows], None if rows == columns else self.rows[columns])
 
+    def extended_by(self, further: np.ndarray) -> "Job":
+        """The same job, with these values at the end of every row."""
+
+        def extended(rows: np.ndarray) -> np.ndarray:
+            return np.hstack([rows, np.broadcast_to(further, (len(rows), len(further)))])
+
+        columns = None if self.columns is None else extended(self.columns)
+        return Job(self.engine, extended(self.rows), columns)
+
     def check_rows(self) -> None:
         """Refuse a bad row now, and not when its block comes up."""
         for values in [self.rows] if self.columns is None else [self.rows, self.columns]:
@@ -80,7 +90,7 @@ class Job:
                 stop = start + _ROWS_CHECKED_AT_ONCE
                 try:
                     self.engine.check(values[start:stop])
-                except ValueError:  # again from the top, so that the message has the right index
+                except DomainError:  # again from the top, so that the message has the right index
                     self.engine.check(values[:stop])
 
     def evaluate(

@@ -108,6 +108,10 @@ def require_memory(needed: int, available: int, purpose: str, way_out: str) -> N
         )
 
 
+def fits_in_memory(needed: int) -> bool:
+    return needed <= SURELY_AVAILABLE or needed <= available_memory()
+
+
 def require_free(needed: int, purpose: str, way_out: str) -> None:
     if needed > SURELY_AVAILABLE:
         require_memory(needed, available_memory(), purpose, way_out)

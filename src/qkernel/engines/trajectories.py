@@ -1,27 +1,24 @@
-"""Noisy kernels by Aer, pair by pair and shot by shot: slow, but it needs only a statevector."""
+"""Noisy circuits by Aer, one by one and shot by shot: slow, but it needs only a statevector."""
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Instruction
+from qiskit.circuit import Instruction, Parameter
 from qiskit.quantum_info import PTM, Kraus
 
-from qkernel.engines.engine import Engine, Footprint, Prepared
+from qkernel.engines.engine import Footprint, PairEngine, Prepared, RowEngine
 from qkernel.engines.gram import even_spans
-from qkernel.errors import InputError
+from qkernel.engines.task import Task
 from qkernel.feature_maps import FeatureMap
-from qkernel.feature_maps.circuits import placed_instructions
-from qkernel.noise.channels import PAULIS
-from qkernel.noise.halves import Halves
-from qkernel.noise.source import NoiseSource
 
 # Rough rates of one core, for each instruction of each shot.
-_SECONDS_PER_AMPLITUDE, _SECONDS_PER_INSTRUCTION = 1e-9, 1e-6
+_SECONDS_PER_AMPLITUDE = 1e-9
+_SECONDS_PER_INSTRUCTION = 1e-6
 # Fusing gates with their noise pays at fewer qubits than Aer's default of 14.
 _FUSED_FROM = 9
 # Ctrl-C has to wait for the run that Aer is in.
@@ -33,27 +30,19 @@ def trajectory_bytes(n_qubits: int) -> int:
 
 
 @dataclass(frozen=True)
-class TrajectoryEngine(Engine):
-    """It gives frequencies, not probabilities, so it needs `with_shots` first."""
+class TrajectoryEngine(PairEngine):
+    """It gives means over shots, not probabilities, so it needs `with_shots` first."""
 
     circuit: QuantumCircuit
-    reads_zero: np.ndarray
-    """For each measured bit, the chance that 0 is read when it is 0 and when it is 1."""
-    shots: int = 0
+    parameters: Sequence[Parameter]
+    """Those of a pair's first row, and then of its second."""
+    is_weighted: bool
+    """Whether a row ends in the task's `effect_angles`."""
+    shots: int = 1
     seed: int = 0
 
-    @classmethod
-    def of(
-        cls, key: str, details: dict[str, Any], halves: Halves, source: NoiseSource
-    ) -> "TrajectoryEngine":
-        circuit, reads_zero = _noisy_circuit(halves, source)
-        per_instruction = _SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**circuit.num_qubits
-        scratch = trajectory_bytes(circuit.num_qubits)
-        footprint = Footprint(0, scratch, 1, 0.0, len(circuit) * per_instruction)
-        return cls(key, details | {"engine": "aer"}, footprint, True, circuit, reads_zero)
-
     def with_shots(self, shots: int, seed: int) -> "TrajectoryEngine":
-        seconds = self.footprint.pair_seconds * shots / (self.shots or 1)
+        seconds = self.footprint.pair_seconds * shots / self.shots
         footprint = self.footprint._replace(pair_seconds=seconds)
         return replace(self, footprint=footprint, shots=shots, seed=seed)
 
@@ -62,11 +51,9 @@ class TrajectoryEngine(Engine):
         return np.column_stack([np.arange(len(X)), feature_map.parameter_values(X)])
 
     def check(self, values: np.ndarray) -> None:
-        if not self.shots:
-            raise InputError("the aer engine can only sample; give `shots` a number")
+        """Aer takes any row."""
 
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
-        self.check(values)
         return Prepared(values)
 
     def pair(
@@ -82,54 +69,94 @@ class TrajectoryEngine(Engine):
         for i, x in enumerate(states, corner[0]):
             for j, y in enumerate(effects, corner[1]):
                 if not mirrored:
-                    out[i, j] = self._frequency(x, y, n_threads)
+                    out[i, j] = self._mean(x, y, n_threads)
                 elif i <= j:
-                    out[i, j] = out[j, i] = self._frequency(x, y, n_threads)
+                    out[i, j] = out[j, i] = self._mean(x, y, n_threads)
 
-    def _frequency(self, x: np.ndarray, y: np.ndarray, n_threads: int) -> float:
-        from qiskit_aer import AerSimulator
-
+    def _mean(self, x: np.ndarray, y: np.ndarray, n_threads: int) -> float:
         generator = np.random.default_rng([self.seed, int(x[0]), int(y[0])])
-        values = np.r_[x[1:], y[1:]]
-        bound = self.circuit.assign_parameters([values[p.index] for p in self.circuit.parameters])
-        simulator = AerSimulator(
-            method="statevector", max_parallel_threads=n_threads, fusion_threshold=_FUSED_FROM
-        )
-        tally: Counter[str] = Counter()
-        per_run = math.ceil(self.shots * _SECONDS_PER_RUN / self.footprint.pair_seconds)
-        for run in even_spans(self.shots, per_run):
-            seed = generator.integers(2**62)
-            job = simulator.run(bound, shots=run.stop - run.start, seed_simulator=seed)
-            tally.update(job.result().get_counts())
-        outcomes, counts = zip(*sorted(tally.items()), strict=True)
-        bits = np.array([list(outcome[::-1]) for outcome in outcomes], dtype=int)
-        chances = self.reads_zero[np.arange(bits.shape[1]), bits].prod(axis=1)
-        return float(generator.binomial(counts, chances).sum() / self.shots)
+        values = dict(zip(self.parameters, [*x[1:], *y[1:]], strict=True))
+        bits, shares = _sample(self.circuit, values, self.shots, generator, n_threads)
+        if not self.is_weighted:
+            return float(shares @ ~bits.any(axis=1))
+        angles = y[-bits.shape[1] :]
+        scores = np.cos(angles) + np.where(bits, -1, 1) * np.sin(angles)
+        return float(shares @ scores.prod(axis=1))
 
 
-def _noisy_circuit(halves: Halves, source: NoiseSource) -> tuple[QuantumCircuit, np.ndarray]:
-    """Both halves on the qubits in use, with each gate's noise written out."""
+def trajectory_pairs(task: Task) -> TrajectoryEngine:
+    circuit = _aer_circuit(task)
+    parameters = [*task.parameters, *task.partner_parameters]
+    is_weighted = bool(task.effect_angles)
+    footprint = _footprint(circuit)
+    return TrajectoryEngine(task.details("aer"), footprint, True, circuit, parameters, is_weighted)
+
+
+def trajectory_rows(task: Task) -> RowEngine:
+    """A row of values ends in its number of shots and their seed."""
+    circuit = _aer_circuit(task)
+
+    def run(values: np.ndarray, n_threads: int) -> Prepared:
+        coincidences = []
+        for *row, shots, seed in values:
+            bound = dict(zip(task.parameters, row, strict=True))
+            generator = np.random.default_rng(int(seed))
+            bits, shares = _sample(circuit, bound, int(shots), generator, n_threads)
+            coincidences.append((shares * bits.T) @ bits)
+        return Prepared(np.array(coincidences))
+
+    return RowEngine(task.details("aer"), _footprint(circuit), "shots", run)
+
+
+def _footprint(circuit: QuantumCircuit) -> Footprint:
+    """For one shot."""
+    per_instruction = _SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**circuit.num_qubits
+    return Footprint(
+        0, trajectory_bytes(circuit.num_qubits), 1, 0.0, len(circuit) * per_instruction
+    )
+
+
+def _sample(
+    circuit: QuantumCircuit,
+    values: dict[Parameter, float],
+    shots: int,
+    generator: np.random.Generator,
+    n_threads: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outcomes that occurred, (outcomes, bits), and the share of the shots that each took."""
+    from qiskit_aer import AerSimulator
+
+    bound = circuit.assign_parameters(values, strict=False)
+    simulator = AerSimulator(
+        method="statevector", max_parallel_threads=n_threads, fusion_threshold=_FUSED_FROM
+    )
+    tally: Counter[str] = Counter()
+    for run in even_spans(shots, math.ceil(_SECONDS_PER_RUN / _footprint(circuit).pair_seconds)):
+        seed = generator.integers(2**62)
+        job = simulator.run(bound, shots=run.stop - run.start, seed_simulator=seed)
+        tally.update(job.result().get_counts())
+    outcomes, counts = zip(*sorted(tally.items()), strict=True)
+    bits = np.array([list(outcome[::-1]) for outcome in outcomes]) == "1"
+    return bits, np.divide(counts, shots)
+
+
+def _aer_circuit(task: Task) -> QuantumCircuit:
+    """On the qubits in use, with Kraus operators for the channels."""
 
     @cache
-    def channel(name: str, qubits: tuple[int, ...]) -> Instruction | None:
-        if (noise := source.gate_noise(name, qubits)) is None:
-            return None
+    def kraus(ptm_bytes: bytes, size: int) -> Instruction:
+        operators = Kraus(PTM(np.frombuffer(ptm_bytes).reshape(size, size))).data
         # Aer tries the operators in turn, so the likeliest goes first.
-        operators = sorted(Kraus(PTM(noise)).data, key=np.linalg.norm, reverse=True)
-        return Kraus(operators).to_instruction()
+        return Kraus(sorted(operators, key=np.linalg.norm, reverse=True)).to_instruction()
 
-    joined, place = halves.joined(), {qubit: i for i, qubit in enumerate(halves.qubits)}
-    circuit = QuantumCircuit(len(place), len(halves.measured))
-    items = (item for item in joined.data if not item.is_directive())
-    for item, (name, qubits) in zip(items, placed_instructions(joined), strict=True):
-        if name != "measure":
-            for operation in filter(None, [item.operation, channel(name, qubits)]):
-                circuit.append(operation, [place[qubit] for qubit in qubits])
-    reads_zero = []
-    for bit, qubit in enumerate(halves.measured):
-        # Measuring in the effect's own basis leaves only a classical chance of reading 0.
-        chances, basis = np.linalg.eigh(np.tensordot(source.zero_effect(qubit), PAULIS, 1))
-        circuit.unitary(basis.conj().T, place[qubit])
-        circuit.measure(place[qubit], bit)
-        reads_zero.append(chances.clip(0, 1))
-    return circuit, np.array(reads_zero)
+    place_of = {task.circuit.qubits[qubit]: i for i, qubit in enumerate(task.qubits)}
+    circuit = QuantumCircuit(len(task.qubits), len(task.measured))
+    for half in task.halves:
+        for item in half.data:
+            operation = item.operation
+            if item.name == "channel":
+                ((ptm,),) = operation.factors
+                operation = kraus(ptm.tobytes(), len(ptm))
+            circuit.append(operation, [place_of[qubit] for qubit in item.qubits])
+    circuit.measure([task.qubits.index(qubit) for qubit in task.measured], circuit.clbits)
+    return circuit

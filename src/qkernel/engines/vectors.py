@@ -1,51 +1,32 @@
 """The engines whose rows are plain vectors, paired by BLAS."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from qkernel.engines.engine import Engine, Footprint, Prepared
+from qkernel.engines.density import compile_recipe, effect_recipe, state_recipe
+from qkernel.engines.engine import Footprint, PairEngine, Prepared
 from qkernel.engines.gram import Pairing, fill_pairs
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
+from qkernel.engines.statevector import compile_states
+from qkernel.engines.task import Task
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.amplitude import unit_rows
 
 # Rough rates of one core.
-_SECONDS_PER_PRODUCT, _SECONDS_PER_ENTRY, _SECONDS_PER_STEP = 5e-11, 4e-9, 4e-10
-
-
-def vector_footprint(length: int, n_steps: int) -> Footprint:
-    """For real vectors of this length, each made in so many passes."""
-    size = min(length, 2**500)  # as a float
-    return Footprint(
-        row_bytes=8 * length,
-        scratch_bytes=8 * LANES * length,
-        rows_at_once=LANES,
-        row_seconds=_SECONDS_PER_STEP * n_steps * size,
-        pair_seconds=_SECONDS_PER_ENTRY + _SECONDS_PER_PRODUCT * size,
-    )
+_SECONDS_PER_PRODUCT = 5e-11
+_SECONDS_PER_ENTRY = 4e-9
+_SECONDS_PER_STEP = 4e-10
 
 
 @dataclass(frozen=True)
-class VectorEngine(Engine):
+class VectorEngine(PairEngine):
     """Statevectors, or density matrices in the Pauli basis."""
 
+    pairing: Pairing
     programs: tuple[Program, ...]
     """For states and, under noise, for effects. With none, the normalised row is the state."""
-
-    @classmethod
-    def of(cls, key: str, details: dict[str, Any], *programs: Program) -> "VectorEngine":
-        footprint = vector_footprint(2 ** programs[0].n_bits, len(programs[0].tables.steps) + 1)
-        scratch = max(program.scratch_bytes for program in programs)
-        footprint = footprint._replace(scratch_bytes=scratch)
-        return cls(key, details, footprint, len(programs) > 1, programs)
-
-    @classmethod
-    def of_amplitudes(cls, n_qubits: int) -> "VectorEngine":
-        footprint = vector_footprint(2**n_qubits, 0)._replace(row_bytes=0, scratch_bytes=0)
-        return cls("amplitude", {"engine": "statevector", "qubits": n_qubits}, footprint, False, ())
 
     def encode(self, feature_map: FeatureMap, X: np.ndarray) -> np.ndarray:
         return feature_map.parameter_values(X) if self.programs else unit_rows(X)
@@ -70,5 +51,49 @@ class VectorEngine(Engine):
         mirrored: bool,
         n_threads: int,
     ) -> None:
-        pairing = (Pairing.SQUARED_DOT, Pairing.SQUARED_OVERLAP, Pairing.DOT)[len(self.programs)]
-        fill_pairs(states, effects, out, corner, pairing, mirrored=mirrored, n_threads=n_threads)
+        fill_pairs(
+            states, effects, out, corner, self.pairing, mirrored=mirrored, n_threads=n_threads
+        )
+
+
+def statevector_pairs(task: Task) -> VectorEngine:
+    program = compile_states(task.circuit)
+    footprint = program_footprint(program)
+    details = task.details("statevector")
+    return VectorEngine(details, footprint, False, Pairing.SQUARED_OVERLAP, (program,))
+
+
+def density_pairs(task: Task) -> VectorEngine:
+    programs = compile_recipe(state_recipe(task)), compile_recipe(effect_recipe(task))
+    pairing = Pairing.SIGNED_DOT if task.effect_angles else Pairing.DOT
+    footprint = program_footprint(*programs)
+    return VectorEngine(task.details("density"), footprint, True, pairing, programs)
+
+
+def amplitude_pairs(n_qubits: int) -> VectorEngine:
+    """Exact amplitude encoding needs no circuit."""
+    footprint = _footprint(2**n_qubits, 0)._replace(row_bytes=0, scratch_bytes=0)
+    details = {"engine": "statevector", "qubits": n_qubits}
+    return VectorEngine(details, footprint, False, Pairing.SQUARED_DOT, ())
+
+
+def state_footprint(n_qubits: int, is_noisy: bool, n_steps: int = 0) -> Footprint:
+    """Of whole states, before there is a program."""
+    return _footprint(4**n_qubits if is_noisy else 2 * 2**n_qubits, n_steps)
+
+
+def program_footprint(*programs: Program) -> Footprint:
+    footprint = _footprint(2 ** programs[0].n_bits, len(programs[0].tables.steps) + 1)
+    return footprint._replace(scratch_bytes=max(program.scratch_bytes for program in programs))
+
+
+def _footprint(length: int, n_steps: int) -> Footprint:
+    """For real vectors of this length, each made in so many passes."""
+    size = min(length, 2**500)  # as a float
+    return Footprint(
+        row_bytes=8 * length,
+        scratch_bytes=8 * LANES * length,
+        rows_at_once=LANES,
+        row_seconds=_SECONDS_PER_STEP * n_steps * size,
+        pair_seconds=_SECONDS_PER_ENTRY + _SECONDS_PER_PRODUCT * size,
+    )

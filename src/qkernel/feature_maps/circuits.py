@@ -1,6 +1,7 @@
 """Reading a Qiskit circuit: its parameters, qubits and hash."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -20,6 +21,16 @@ def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:
 def natural_key(name: str) -> list[str | int]:
     pieces = re.split(r"(\d+)", name)
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def with_vector(
+    circuit: QuantumCircuit, parameters: Sequence[Parameter], elements: Sequence[Parameter]
+) -> QuantumCircuit:
+    """A copy with the elements of a vector in place of these parameters, and no global phase."""
+    copy = circuit.copy()
+    copy.global_phase = 0  # there Qiskit cannot replace a parameter by another of its name
+    copy.assign_parameters(dict(zip(parameters, elements, strict=True)), inplace=True, strict=False)
+    return copy
 
 
 def active_qubits(*circuits: QuantumCircuit) -> list[int]:

@@ -1,6 +1,6 @@
 """A kernel matrix with its uncertainty and origin."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,36 +8,52 @@ import numpy as np
 
 from qkernel.devices.request import Measurement
 from qkernel.errors import InputError
+from qkernel.measuring.experiment import least_variance, shot_variance
+from qkernel.measuring.functions import all_zeros
 
 COUNTS_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class KernelEstimate:
+    """A kernel matrix with its uncertainty and origin, as `kernel.estimate` returns it.
+
+    Attributes:
+        values: The matrix, (m, n).
+        raw_values: The same from the plain frequencies, without mitigation or removal of bias.
+        shots: Behind each reading; `None` if it is exact.
+        provenance: Plain data on what ran: the engine or device, its qubits, noise and seed.
+        errors: `stderr`, unless that follows from the values.
+        measurement: On a device, every shot and the jobs that took them.
+        entries: Where each element is in `measurement`; if projected, each row and axis.
+        further: The measurements of a mitigation's other circuits.
+
+    >>> from qkernel import AngleMap, FidelityKernel
+    >>> estimate = FidelityKernel(AngleMap(), shots=100).estimate([[0.0]], [[np.pi]])
+    >>> estimate.values, estimate.stderr.round(3)
+    (array([[0.]]), array([[0.014]]))
+    """
+
     values: np.ndarray
     raw_values: np.ndarray
-    """The probabilities or frequencies, before any mitigation."""
     shots: int | None
     provenance: dict[str, Any]
+    errors: np.ndarray | None = None
     measurement: Measurement | None = None
-    """On a device, every shot and the jobs that took them."""
     entries: np.ndarray | None = None
-    """Where each element of the matrix is in `measurement`; if projected, each row and axis."""
     further: Sequence[Measurement] = ()
-    """Of a mitigation's other circuits."""
-    errors: Callable[[], np.ndarray] | None = None
 
     @property
     def stderr(self) -> np.ndarray:
-        """Each entry's standard error. For a plain fidelity it is √(k(1 − k)/shots), or else 0."""
-        if self.errors:
-            return self.errors()
-        if self.shots is None:
-            return np.zeros_like(self.values)
-        return np.sqrt(self.raw_values * (1 - self.raw_values) / self.shots)
+        """Each entry's standard error. For a plain fidelity it is √(k(1 − k)/shots + 2/shots²)."""
+        if self.errors is not None:
+            return self.errors
+        (count,) = all_zeros(1)
+        variance = shot_variance(count, self.values, self.values, self.shots)
+        return np.sqrt(variance + least_variance(count, self.shots))
 
     def counts(self, row: int, column: int) -> dict[str, int]:
-        """What the device read for one element."""
+        """How often the device read each outcome for one element."""
         measurement, entries = self._measured()
         return measurement.counts(entries[row, column])
 

@@ -1,48 +1,27 @@
 """The fidelity kernel."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 
-from qkernel.checks import check_count
-from qkernel.engines.engine import Engine
-from qkernel.engines.fidelity import compile_engine, probabilities
-from qkernel.engines.job import Job, Memo
-from qkernel.engines.resources import require_entries, thread_count
-from qkernel.errors import InputError
+from qkernel.engines.job import Memo
 from qkernel.feature_maps import FeatureMap, as_feature_map
-from qkernel.kernels.base import QuantumKernel
+from qkernel.kernels.base import Band, Executor, QuantumKernel
 from qkernel.kernels.diagnostics import warn_if_drowned
 from qkernel.kernels.estimate import KernelEstimate
-from qkernel.kernels.inputs import Seed, draw_seed
-from qkernel.kernels.measured import (
-    measure,
-    pair_request,
-    predict_diagonal,
-)
-from qkernel.kernels.mitigation.estimates import (
-    measure_mitigated,
-    sampling_overhead,
-    simulate_mitigated,
-)
-from qkernel.kernels.mitigation.measured import mitigation_requests
-from qkernel.kernels.mitigation.readings import Setup
-from qkernel.kernels.mitigation.settings import Mitigation, MitigationLike, as_mitigation
-from qkernel.kernels.mitigation.simulated import Simulator
-from qkernel.kernels.shots import Shots
-from qkernel.kernels.simulated import Means, simulate
-from qkernel.noise.resolve import Noise, resolve_noise
-from qkernel.storage import content_hash
+from qkernel.kernels.inputs import Seed
+from qkernel.kernels.mitigation.settings import MitigationLike
+from qkernel.measuring.experiment import Experiment, Reader
+from qkernel.measuring.functions import all_zeros
+from qkernel.measuring.simulator import Simulator
+from qkernel.measuring.templates import Template
+from qkernel.noise.resolve import Noise
 
 if TYPE_CHECKING:
     from qkernel.devices.device import Device
-    from qkernel.devices.request import Request
 
 
 class FidelityKernel(QuantumKernel):
@@ -66,6 +45,10 @@ class FidelityKernel(QuantumKernel):
             that is exact.
         max_bond: Simulate matrix product states, truncated to this bond dimension. The weight
             that this discards is in `estimate(X).provenance`.
+
+    Attributes:
+        bandwidth_: After `fit`, the bandwidth as a number.
+        X_fit_: The fitted rows, (n, features).
 
     >>> from qkernel import AngleMap, FidelityKernel
     >>> FidelityKernel(AngleMap())([[0.0], [1.0]]).round(3)
@@ -101,107 +84,39 @@ class FidelityKernel(QuantumKernel):
         self.max_bond = max_bond
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Remember the rows, and find an `"auto"` bandwidth by exact simulation."""
-        self._memo = Memo() if self.max_memory is None else None
+        """As for every kernel. It also starts to remember the states of its last columns."""
+        self._memo = Memo()
         return super().fit(X)
 
-    def device_and_shots(self) -> tuple["Device", int]:
-        device, shots = super().device_and_shots()
-        mitigation = self._mitigation()
-        return device, mitigation.shots_per_circuit(shots) if mitigation else shots
+    def _experiment(self, X: np.ndarray, Y: np.ndarray | None) -> Experiment:
+        template = Template(as_feature_map(self.feature_map), X.shape[1], is_paired=True)
+        return Experiment(template, all_zeros, X, Y)
 
-    def _evaluate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
-        estimate = self._simulate(X, Y, out) if self.device is None else self._measure(X, Y)
+    def _band(
+        self, experiment: Experiment, read: Reader, n_rows: int, is_gram: bool, in_full: bool
+    ) -> Band:
+        def band(rows: slice) -> list[np.ndarray]:
+            readings = read(rows)
+            if not in_full:
+                return [readings.value]
+            return [readings.value, readings.raw, np.sqrt(readings.total_variance)]
+
+        return band
+
+    def _evaluate(
+        self,
+        X: np.ndarray,
+        Y: np.ndarray | None,
+        executor: Executor,
+        out: Path | None,
+        in_full: bool,
+    ) -> KernelEstimate:
+        if isinstance(executor, Simulator) and self.mitigation is None:
+            memo = getattr(self, "_memo", None) if self.max_memory is None else None
+            values = executor.all_zeros(self._experiment(X, Y), out, memo)
+            estimate = KernelEstimate(values, values, executor.shots, executor.provenance())
+        else:
+            estimate = super()._evaluate(X, Y, executor, out, in_full)
         if Y is None and estimate.shots is not None:
             warn_if_drowned(estimate.raw_values, estimate.shots)
         return estimate
-
-    def _simulate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
-        engine, provenance = self._compile(X.shape[1])
-        feature_map = as_feature_map(self.feature_map)
-        seed = 0 if self.shots is None else draw_seed(self.random_state)
-        means = Means(thread_count(self.n_jobs), self.max_memory, out, getattr(self, "_memo", None))
-        if mitigation := self._mitigation():
-            require_entries(12 * len(X) * len(X if Y is None else Y), "mitigating this matrix")
-            count = self.shots and mitigation.shots_per_circuit(self.shots)
-            setup, means = self._setup(X.shape[1]), replace(means, out=None, memo=None)
-            simulator = Simulator(
-                setup, mitigation, count, seed, self._seed_of_rows(seed), means, self.engine
-            )
-            return simulate_mitigated(simulator, X, Y, self._pec_seed(), provenance)
-
-        job, shots = Job.of(engine, feature_map, X, Y), None
-        if self.shots is not None:
-            rows = (
-                feature_map.parameter_values(X),
-                None if Y is None else feature_map.parameter_values(Y),
-            )
-            shots = Shots(self.shots, seed, content_hash(engine.key, provenance["noise"], *rows))
-        values, discarded = simulate(job, shots, means)
-        provenance["seed"] = shots and seed
-        if provenance["engine"] == "mps":
-            provenance["discarded_weight"] = discarded
-        return KernelEstimate(values, values, self.shots, provenance)
-
-    def _measure(self, X: np.ndarray, Y: np.ndarray | None) -> KernelEstimate:
-        device, shots = self.device_and_shots()
-        feature_map, seed = as_feature_map(self.feature_map), draw_seed(self.random_state)
-        if mitigation := self._mitigation():
-            seeds = seed, self._pec_seed()
-            return measure_mitigated(device, mitigation, feature_map, X, Y, shots, seeds)
-        return measure(device, feature_map, X, Y, shots, seed)
-
-    def _requests(self, X: np.ndarray, Y: np.ndarray | None) -> list["Request"]:
-        feature_map = as_feature_map(self.feature_map)
-        if mitigation := self._mitigation():
-            return mitigation_requests(mitigation, feature_map, X, Y, self._pec_seed())
-        return [pair_request(feature_map, X, Y)]
-
-    def _forecast(self, X: np.ndarray, device: "Device") -> dict[str, Any]:
-        setup, mitigation = self._setup(X.shape[1]), self._mitigation()
-        diagonal, is_simulated = predict_diagonal(setup.feature_map, X, setup.source)
-        return {
-            "predicted_diagonal": diagonal,
-            "is_simulated": is_simulated,
-            "sampling_overhead": mitigation
-            and sampling_overhead(setup, mitigation, self._pec_seed()),
-        }
-
-    def _compile(self, n_features: int) -> tuple[Engine, dict[str, Any]]:
-        for name in ("shots", "max_memory"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
-        noise, mitigation = (
-            None if self.noise is None else resolve_noise(self.noise),
-            self._mitigation(),
-        )
-        feature_map = as_feature_map(self.feature_map)
-        engine = compile_engine(feature_map, n_features, noise, self.engine, self.max_bond)
-        if mitigation:
-            sampling_overhead(self._setup(n_features), mitigation, self._pec_seed())
-        return engine, {**engine.details, "noise": noise and dict(noise.description)}
-
-    def _exact_gram(self, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
-        feature_map, n_threads = as_feature_map(self.feature_map), thread_count(self.n_jobs)
-        wanted = self.engine if self.noise is None else "auto"
-        engine = compile_engine(feature_map, n_features, None, wanted, self.max_bond)
-        return lambda X: probabilities(
-            engine, feature_map, X, None, n_threads=n_threads, max_memory=self.max_memory
-        )
-
-    def _mitigation(self) -> Mitigation | None:
-        if self.mitigation is None:
-            return None
-        if self.noise is None and self.device is None:
-            raise InputError("mitigation needs `noise` or `device`")
-        if self.engine == "aer" or self.max_bond is not None:
-            raise InputError("mitigation works neither with the aer engine nor with max_bond")
-        return as_mitigation(self.mitigation)
-
-    def _setup(self, n_features: int) -> Setup:
-        source = self.device.noise_source() if self.device else resolve_noise(self.noise)
-        return Setup.of(as_feature_map(self.feature_map), n_features, source)
-
-    def _pec_seed(self) -> int:
-        """The same for every block and for a resumed run, which must ask for the same circuits."""
-        return draw_seed(self.random_state) if isinstance(self.random_state, Integral) else 0

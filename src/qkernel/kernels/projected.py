@@ -1,49 +1,50 @@
 """The projected quantum kernel of Huang et al. (2021)."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import euclidean_distances
 
-from qkernel.checks import check_choice, check_count, check_positive
+from qkernel.checks import check_positive
 from qkernel.engines.gram import mirror
-from qkernel.engines.resources import require_entries, thread_count
-from qkernel.errors import DomainError
+from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, as_feature_map
-from qkernel.kernels.base import QuantumKernel
-from qkernel.kernels.estimate import KernelEstimate
-from qkernel.kernels.expectations import (
-    Expectations,
-    Projection,
-    basis_request,
-    measured_expectations,
-)
-from qkernel.kernels.inputs import Seed, as_rows, draw_seed
-from qkernel.noise.resolve import Noise, resolve_noise
-from qkernel.noise.source import NoiseSource
+from qkernel.kernels.base import Band, QuantumKernel
+from qkernel.kernels.distances import NoisyFeatures
+from qkernel.kernels.inputs import Seed, as_rows
+from qkernel.kernels.mitigation.settings import MitigationLike
+from qkernel.measuring.experiment import ALL_ROWS, Experiment, Reader
+from qkernel.measuring.functions import signs
+from qkernel.measuring.matrix import warn_if_truncated
+from qkernel.measuring.templates import Template
+from qkernel.noise.resolve import Noise
 
 if TYPE_CHECKING:
     from qkernel.devices.device import Device
-    from qkernel.devices.request import Request
 
 
 class ProjectedKernel(QuantumKernel):
     """k(x, y) = exp(−γ‖f(x) − f(y)‖²), where f lists each qubit's X, Y and Z expectations.
 
-    It is positive semidefinite under any noise, and a device needs three circuits a row.
+    A device needs three circuits a row. Without shots the kernel is positive semidefinite under
+    any noise. Shots lengthen every distance, and that bias is removed, which can leave small
+    negative eigenvalues. The plain estimate, which has none, is `estimate(X).raw_values`.
 
     Args:
         gamma: γ. Much below the default, an `"auto"` bandwidth grows until an entangling map
             scrambles the expectations. Huang et al. sum over density matrices, with twice this γ.
-        shots: Samples per row and axis. If unset, exact expectations, or 1024 on a device.
-        feature_map, bandwidth, noise, device, random_state, n_jobs, engine, max_bond: As for
-            `FidelityKernel`, but without the `"aer"` engine.
+        shots: Samples per row and axis, at least 2. If unset, exact expectations, or 1024 on a
+            device.
+        mitigation: Applied to the expectations: `"readout"`, `"zne"`, `"pec"`, readout with one
+            of the others, or a `Mitigation`.
+        feature_map, bandwidth, noise, device, random_state, n_jobs, max_memory, engine, max_bond:
+            As for `FidelityKernel`.
+
+    Attributes:
+        bandwidth_: After `fit`, the bandwidth as a number.
+        X_fit_: The fitted rows, (n, features).
 
     >>> from qkernel import AngleMap, ProjectedKernel
     >>> ProjectedKernel(AngleMap()).expectations([[1.0]]).round(2) + 0
@@ -59,8 +60,10 @@ class ProjectedKernel(QuantumKernel):
         noise: "Noise | None" = None,
         device: "Device | None" = None,
         shots: int | None = None,
+        mitigation: MitigationLike | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
+        max_memory: int | None = None,
         engine: str = "auto",
         max_bond: int | None = None,
     ) -> None:
@@ -70,85 +73,85 @@ class ProjectedKernel(QuantumKernel):
         self.noise = noise
         self.device = device
         self.shots = shots
+        self.mitigation = mitigation
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.max_memory = max_memory
         self.engine = engine
         self.max_bond = max_bond
 
     def expectations(self, X: ArrayLike) -> np.ndarray:
-        """f(x), of shape (rows, qubits, 3): features for any classical model."""
-        return self._expectations(self._bandwidth() * as_rows(X, "X")).values
+        """f(x) for rows of (n, features), as (n, qubits, 3): features for any classical model."""
+        executor = self._executor()
+        experiment = self._experiment(self._bandwidth() * as_rows(X, "X"), None)
+        read, _ = self._read(experiment, executor)
+        expectations = read(ALL_ROWS).value
+        warn_if_truncated(executor.provenance())
+        return expectations
 
-    def _compile(self, n_features: int) -> None:
+    def _experiment(self, X: np.ndarray, Y: np.ndarray | None) -> Experiment:
         check_positive("gamma", self.gamma)
-        with suppress(DomainError):
-            self._expectations(np.full((1, n_features), 0.5))
+        if self.shots is not None and self._per_circuit(self.shots) < 2:
+            raise InputError(
+                "one shot shows no variance, so the projected kernel needs two for each circuit; "
+                f"raise `shots` above {self.shots}"
+            )
+        template = Template(as_feature_map(self.feature_map), X.shape[1], is_paired=False)
+        return Experiment(template, signs, X if Y is None else np.vstack([X, Y]))
 
-    def _evaluate(self, X: np.ndarray, Y: np.ndarray | None, out: Path | None) -> KernelEstimate:
-        gamma = check_positive("gamma", self.gamma)
-        require_entries(len(X) * len(X if Y is None else Y), "this kernel matrix")
-        found = self._expectations(X if Y is None else np.vstack([X, Y]))
-        features = found.values.reshape(len(found.values), -1)
-        rows, columns = features[: len(X)], None if Y is None else features[len(X) :]
-        values = _gaussian(rows, columns, gamma)
-        return KernelEstimate(
-            values,
-            values,
-            found.shots,
-            {"noise": None, **found.provenance},
-            found.measurement,
-            entries=np.arange(3 * len(features)).reshape(-1, 3),
-            errors=partial(_errors, values, rows, columns, gamma, found.shots)
-            if found.shots
-            else None,
-        )
+    def _band(
+        self, experiment: Experiment, read: Reader, n_rows: int, is_gram: bool, in_full: bool
+    ) -> Band:
+        readings = read(ALL_ROWS)
+        is_sampled = readings.variance.any()
+        if is_sampled or in_full:
+            from_shots = NoisyFeatures.of(readings.value, readings.variance, readings.correlations)
+            from_all = NoisyFeatures.of(
+                readings.value, readings.total_variance, readings.correlations
+            )
+            # A row and its copy have the same shots, so their distance is exactly 0.
+            together = np.hstack([experiment.X.round(9), _flat(readings.value)])
+            _, copies = np.unique(together, axis=0, return_inverse=True)
 
-    def _expectations(self, X: np.ndarray) -> Expectations:
-        seed = self._seed_of_rows(draw_seed(self.random_state))
-        if self.device is not None:
-            device, count = self.device_and_shots()
-            return measured_expectations(*device.measure(self._requests(X, None), count, seed))
-        noise = None if self.noise is None else resolve_noise(self.noise)
-        shots = None if self.shots is None else check_count("shots", self.shots)
-        check_choice("engine", self.engine, ["auto", "density" if noise else "statevector", "mps"])
-        projection = self._projection(X.shape[1], noise)
-        found = projection.simulate(X, shots, seed, thread_count(self.n_jobs))
-        found.provenance.update(noise=noise and dict(noise.description), seed=shots and seed)
-        return found
+        def band(rows: slice) -> list[np.ndarray]:
+            columns = slice(rows.start if is_gram else n_rows, None)
+            distances = _squared_distances(readings.value, rows, columns)
+            if is_sampled:
+                distances -= from_shots.excess(rows, columns)
+                # exp is convex, so the distances' own spread would raise its mean.
+                distances += self.gamma * from_shots.distance_variance(rows, columns) / 2
+                distances[copies[rows, None] == copies[columns]] = 0
+            values = self._gaussian(distances, is_gram)
+            if not in_full:
+                return [values]
+            raw = self._gaussian(_squared_distances(readings.raw, rows, columns), is_gram)
+            variances = from_all.distance_variance(rows, columns)
+            variances[copies[rows, None] == copies[columns]] = 0
+            # The error is a factor on the value, so it reaches further up than down.
+            errors = values * np.expm1(self.gamma * np.sqrt(variances))
+            return [values, raw, _mirrored(errors) if is_gram else errors]
 
-    def _projection(self, n_features: int, noise: NoiseSource | None) -> Projection:
-        feature_map = as_feature_map(self.feature_map)
-        key = feature_map.circuit_hash(n_features), noise.key if noise else None
-        engine = "auto" if self.engine == "density" and noise is None else self.engine
-        return Projection(key, engine, self.max_bond, feature_map, n_features, noise)
+        return band
 
-    def _exact_gram(self, n_features: int) -> Callable[[np.ndarray], np.ndarray]:
-        projection, n_threads = self._projection(n_features, None), thread_count(self.n_jobs)
-        return lambda X: _gaussian(
-            projection.simulate(X, None, 0, n_threads).values.reshape(len(X), -1), None, self.gamma
-        )
-
-    def _requests(self, X: np.ndarray, Y: np.ndarray | None) -> list["Request"]:
-        rows = X if Y is None else np.vstack([X, Y])
-        return [basis_request(as_feature_map(self.feature_map), rows)]
-
-    def _forecast(self, X: np.ndarray, device: "Device") -> dict[str, Any]:
-        return {}
+    def _gaussian(self, squared_distances: np.ndarray, is_gram: bool) -> np.ndarray:
+        squared_distances *= -self.gamma
+        values = np.exp(squared_distances, out=squared_distances)
+        if not is_gram:
+            return values
+        np.fill_diagonal(values, 1)
+        return _mirrored(values)
 
 
-def _gaussian(rows: np.ndarray, columns: np.ndarray | None, gamma: float) -> np.ndarray:
-    values = rbf_kernel(rows, columns, gamma)
-    if columns is None:  # rounding leaves the triangles a little apart
-        mirror(values, 0, len(values), 0, len(values))
-    return values
+def _squared_distances(expectations: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+    features = _flat(expectations)
+    return euclidean_distances(features[rows], features[columns], squared=True)
 
 
-def _errors(
-    values: np.ndarray, rows: np.ndarray, columns: np.ndarray | None, gamma: float, shots: int
-) -> np.ndarray:
-    """To first order, with the expectations taken as independent."""
-    columns = rows if columns is None else columns
-    variance = np.zeros_like(values)
-    for a, b in zip(rows.T, columns.T, strict=True):
-        variance += np.subtract.outer(a, b) ** 2 * np.add.outer(1 - a**2, 1 - b**2)
-    return 2 * gamma * values * np.sqrt(np.maximum(variance, 0) / shots)
+def _flat(expectations: np.ndarray) -> np.ndarray:
+    return expectations.reshape(len(expectations), -1)
+
+
+def _mirrored(band: np.ndarray) -> np.ndarray:
+    """Rounding leaves the triangles of a band's leading square a little apart."""
+    mirror(band, 0, len(band), 0, len(band))
+    return band

@@ -317,8 +317,8 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     def _device_meter(self, method: Method) -> "DeviceMeter":
         from qkernel.devices.device import Device
-        from qkernel.kernels.measured import DEFAULT_SHOTS
         from qkernel.kmeans.measured import DeviceMeter
+        from qkernel.measuring.device import DEFAULT_SHOTS
 
         if self.device is not None and self.noise is not None:
             raise InputError("`noise` simulates and `device` executes; give only one of them")

@@ -10,7 +10,7 @@ from qkernel.engines.resources import require_free
 from qkernel.kmeans.methods import Method
 
 if TYPE_CHECKING:
-    from qkernel.engines.outcomes import Outcomes
+    from qkernel.engines.engine import RowEngine
     from qkernel.noise.resolve import Noise
 
 _VALUES_PER_BATCH = 2**20
@@ -22,12 +22,12 @@ class SimulatedMeter:
 
     method: Method
     shots: int | None
-    noisy_pair: "Outcomes | None" = None
+    noisy_pair: "RowEngine | None" = None
     """One pair's circuit under noise, on the qubits that the transpiler prefers."""
     noise: dict[str, Any] | None = None
 
     def with_noise(self, noise: "Noise") -> Self:
-        from qkernel.engines.outcomes import compile_outcomes
+        from qkernel.engines.table import compile_outcomes
         from qkernel.kmeans.circuits import packed_circuit
         from qkernel.noise.resolve import resolve_noise
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from qkernel.devices.request import Request
-from qkernel.engines.fidelity import compile_engine
 from qkernel.engines.resources import single_threaded_blas, thread_count
 from qkernel.engines.vectors import VectorEngine
 from qkernel.feature_maps import as_feature_map
@@ -17,6 +16,8 @@ from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import centred_alignment
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import draw_seed
+from qkernel.measuring.compiling import state_engine
+from qkernel.measuring.templates import Template
 
 # The step of a finite difference, at which its rounding and its truncation are both near 1e-8.
 _STEP = 1e-7
@@ -98,7 +99,8 @@ def _states(kernel: QuantumKernel, weights: np.ndarray, rows: np.ndarray) -> np.
     if not isinstance(kernel, FidelityKernel):
         return None
     feature_map = as_feature_map(kernel.feature_map)
-    engine = compile_engine(feature_map, rows.shape[1], None, kernel.engine, kernel.max_bond)
+    template = Template(feature_map, rows.shape[1], is_paired=True)
+    engine = state_engine(template, kernel.engine, kernel.max_bond)
     if not isinstance(engine, VectorEngine):
         return None
     rows = rows * kernel.bandwidth

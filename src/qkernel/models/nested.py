@@ -18,8 +18,8 @@ from qkernel.engines.resources import (
     thread_count,
 )
 from qkernel.engines.tiles import joblib_workers
-from qkernel.kernels import simulated
 from qkernel.kernels.diagnostics import ShotNoiseWarning, Spread
+from qkernel.measuring import matrix
 from qkernel.models.families import Family
 from qkernel.models.folds import Fold
 from qkernel.models.machine import KernelMachine
@@ -101,7 +101,7 @@ def run_jobs(
 @contextmanager
 def _without_repeated_warnings() -> Iterator[None]:
     """A search has bad candidates by design, and would say the same of hundreds of matrices."""
-    log = logging.getLogger(simulated.__name__)
+    log = logging.getLogger(matrix.__name__)
     said = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -13,6 +13,8 @@ import numpy as np
 from qkernel.errors import InputError
 
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+IDENTITY = np.array([1.0, 0, 0, 0])
+"""As an effect: a qubit that is not read."""
 
 
 @cache
@@ -65,6 +67,11 @@ def _relaxation(duration: float, t1: float, t2: float) -> np.ndarray:
 def zero_effect(zero_given_zero: float, zero_given_one: float) -> np.ndarray:
     """The Pauli coefficients of one qubit's "0 was read" operator."""
     return np.array([zero_given_zero + zero_given_one, 0, 0, zero_given_zero - zero_given_one]) / 2
+
+
+def readout_ptm(reads_zero: np.ndarray) -> np.ndarray:
+    """The channel after which a perfect measurement reads 0 as this effect does."""
+    return np.vstack([IDENTITY, np.zeros((2, 4)), 2 * reads_zero - IDENTITY])
 
 
 def readout_inverse(zero_as_one: float, one_as_zero: float) -> np.ndarray:

@@ -11,11 +11,18 @@ from qiskit.circuit import Parameter, ParameterVector
 from qiskit.transpiler import CouplingMap, Target, TranspilerError
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits, natural_parameters, placed_instructions
+from qkernel.feature_maps.circuits import (
+    active_qubits,
+    natural_parameters,
+    placed_instructions,
+    with_vector,
+)
 from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.source import NoiseSource
 
 OPTIMIZATION_LEVEL = 2
+MIDDLE = "uncompute"
+"""The label of the barrier between U(x) and U(y)†."""
 _TRANSPILER_SEED = 0
 
 _log = logging.getLogger(__name__)
@@ -44,10 +51,10 @@ class Halves:
         vector = ParameterVector("p", 2 * width)
         bits = ClassicalRegister(len(self.measured), "meas")
         circuit = QuantumCircuit(QuantumRegister(self.forward.num_qubits, "q"), bits)
-        for half, values in [(self.forward, vector[:width]), (self.backward, vector[width:])]:
-            renaming = dict(zip(self.parameters, values, strict=True))
-            circuit.compose(half.assign_parameters(renaming, strict=False), inplace=True)
-            circuit.barrier(self.qubits)
+        circuit.compose(with_vector(self.forward, self.parameters, vector[:width]), inplace=True)
+        circuit.barrier(self.qubits, label=MIDDLE)
+        circuit.compose(with_vector(self.backward, self.parameters, vector[width:]), inplace=True)
+        circuit.barrier(self.qubits)
         circuit.global_phase = 0
         circuit.measure(self.measured, bits)
         return circuit

@@ -1,7 +1,7 @@
 """The one form that every kind of noise is brought into."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -19,15 +19,15 @@ from qkernel.storage import content_hash
 class NoiseSource:
     """A noisy machine: the circuits it runs, and what goes wrong in them."""
 
-    description: dict[str, Any]
+    description: dict[str, Any] = field(compare=False)
     """Plain data for reports, with a `name`."""
     key: str
     """A hash of the content; equal keys mean equal noise."""
-    transpiler_options: Callable[[QuantumCircuit], dict[str, Any]]
+    transpiler_options: Callable[[QuantumCircuit], dict[str, Any]] = field(compare=False)
     """The arguments of `qiskit.transpile` that fit a circuit to the machine."""
-    gate_noise: Callable[[str, tuple[int, ...]], np.ndarray | None]
+    gate_noise: Callable[[str, tuple[int, ...]], np.ndarray | None] = field(compare=False)
     """The PTM that follows a gate on these qubits, if any."""
-    zero_effect: Callable[[int], np.ndarray]
+    zero_effect: Callable[[int], np.ndarray] = field(compare=False)
     """The Pauli coefficients of a qubit's "0 was read" operator."""
 
     def with_transpiler(self, level: int, layout: tuple[int, ...] | None = None) -> "NoiseSource":

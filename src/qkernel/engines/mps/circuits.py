@@ -1,68 +1,54 @@
 """From circuits to chains, by way of the gates that the other engines use."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
-from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
 
-from qkernel.engines.density import NOT_MEASURED, ZERO_STATE, noisy_gates, transposed
+from qkernel.engines.density import Recipe, effect_recipe, state_recipe
 from qkernel.engines.fusion import Block, fixed_block, fuse, phase_block
 from qkernel.engines.gates import CX, Elementary, Phase
 from qkernel.engines.mps.chain import Chain, lay_out, site_orders
 from qkernel.engines.statevector import gates_on, without_fixed_tail
-from qkernel.feature_maps.circuits import active_qubits, natural_parameters
-from qkernel.noise.halves import Halves
-from qkernel.noise.source import NoiseSource
+from qkernel.engines.task import Task
 
 BOND_LIMIT = 256
 """Past this, one pair of wide states takes about a second, and a row hundreds of megabytes."""
 _WIDEST_PHASE = 5
 
 
-def state_chain(
-    circuit: QuantumCircuit, max_bond: int | None = None, *, for_overlaps: bool = False
-) -> Chain | None:
-    """U(x)|0⟩ on the active qubits, up to a phase; none if a bond would pass the limit.
+def lay_out_task(task: Task, *, is_paired: bool) -> list[Chain]:
+    """A chain for the state and, for noisy pairs, the effect; none if a bond would pass the limit.
 
-    `for_overlaps` leaves out the fixed gates at the end, which cancel in every overlap.
+    Both have the order of sites that costs least.
     """
-    qubits = active_qubits(circuit)
-    gates = _with_parity_phases(gates_on(circuit, qubits))
-    blocks = fuse(map(_as_block, without_fixed_tail(gates) if for_overlaps else gates), levels=2)
-    start = np.tile([1 + 0j, 0], (len(qubits), 1))
-    chains = _narrowest([(blocks, start)], natural_parameters(circuit), max_bond)
-    return chains[0] if chains else None
-
-
-def noisy_chains(halves: Halves, source: NoiseSource, max_bond: int | None = None) -> list[Chain]:
-    """ρ(x) and E(y) on `halves.qubits`, in the Pauli basis; none if a bond would pass the limit."""
-    qubits, measured = halves.qubits, set(halves.measured)
-    forward, backward = (
-        list(noisy_gates(half, qubits, source.gate_noise))
-        for half in (halves.forward, halves.backward)
-    )
-    readouts = [source.zero_effect(q) if q in measured else NOT_MEASURED for q in qubits]
-    states = fuse(forward, levels=4), np.tile(ZERO_STATE, (len(qubits), 1))
-    effects = fuse(map(transposed, reversed(backward)), levels=4), np.array(readouts)
-    return _narrowest([states, effects], halves.parameters, max_bond)
-
-
-def _narrowest(
-    recipes: list[tuple[list[Block], np.ndarray]],
-    parameters: Sequence[Parameter],
-    max_bond: int | None,
-) -> list[Chain]:
-    """A chain for each list of blocks and its start, all in the order of sites that costs least."""
+    if not task.is_noisy:
+        recipes = [_pure_recipe(task, is_paired)]
+    elif is_paired:
+        recipes = [state_recipe(task), effect_recipe(task)]
+    else:
+        recipes = [state_recipe(task)]
+    levels = recipes[0].start.shape[1]
+    recipes = [recipe._replace(blocks=fuse(recipe.blocks, levels)) for recipe in recipes]
+    limit = task.max_bond or BOND_LIMIT
     candidates = []
-    for site_of in site_orders(recipes[0][0], len(recipes[0][1])):
-        limit = max_bond or BOND_LIMIT
-        chains = [lay_out(*recipe, site_of, parameters, max_bond, limit) for recipe in recipes]
+    for site_of in site_orders(recipes[0].blocks, len(task.qubits)):
+        chains = [
+            lay_out(blocks, start, site_of, parameters, task.max_bond, limit)
+            for start, blocks, parameters in recipes
+        ]
         if all(chains):
             candidates.append([chain for chain in chains if chain])
     return min(candidates, key=lambda c: ((c[0].bonds ** 3.0).sum(), c[0].work), default=[])
+
+
+def _pure_recipe(task: Task, is_paired: bool) -> Recipe:
+    """U(x)|0⟩ up to a phase. The fixed gates at the end cancel in every overlap."""
+    gates = _with_parity_phases(gates_on(task.halves[0], task.qubits))
+    if is_paired:
+        gates = without_fixed_tail(gates)
+    start = np.tile([1 + 0j, 0], (len(task.qubits), 1))
+    return Recipe(start, list(map(_as_block, gates)), task.parameters)
 
 
 def _as_block(gate: Elementary) -> Block:

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from qkernel.engines.engine import Engine, Footprint, Prepared
+from qkernel.engines.engine import Footprint, PairEngine, Prepared
 from qkernel.engines.gram import Pairing, even_spans, write_tile
 from qkernel.engines.mps import contraction
 from qkernel.engines.mps.chain import Chain
@@ -22,15 +21,11 @@ _ENTRIES_PER_PRODUCT = 2**17
 
 
 @dataclass(frozen=True)
-class ChainEngine(Engine):
+class ChainEngine(PairEngine):
+    pairing: Pairing
+    """How a contraction's result is kept; for pure states it is squared already."""
     chains: tuple[Chain, ...]
     """For states and, under noise, for effects."""
-
-    @classmethod
-    def of(cls, key: str, details: dict[str, Any], *chains: Chain) -> "ChainEngine":
-        bond = max(chain.largest_bond for chain in chains)
-        details = details | {"engine": "mps", "bond": bond}
-        return cls(key, details, chain_footprint(*chains), len(chains) > 1, chains)
 
     def check(self, values: np.ndarray) -> None:
         for chain in self.chains:
@@ -73,7 +68,7 @@ class ChainEngine(Engine):
                 products = contraction.by_lanes(*sides, first - top if mirrored else height)
             else:
                 products = contraction.by_blas(*sides)
-            write_tile(products[None], out, top, first, int(Pairing.DOT), mirrored)
+            write_tile(products[None], out, top, first, int(self.pairing), mirrored)
 
         n_tasks = math.ceil(len(states) * len(effects) / pairs * 20)  # of a millisecond
         run_tasks(lambda: fill_tile, tiles, min(n_threads, n_tasks))

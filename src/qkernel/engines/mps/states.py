@@ -34,7 +34,7 @@ def prepare(chain: Chain, values: np.ndarray, n_threads: int) -> Prepared:
 def bloch_vectors(chain: Chain, values: np.ndarray, n_threads: int = 1) -> Prepared:
     """⟨X⟩, ⟨Y⟩ and ⟨Z⟩ of each qubit, (rows, qubits, 3), from (rows, parameters).
 
-    The chain is a whole `state_chain`, not one for overlaps, or the first of `noisy_chains`.
+    The chain is one that was laid out for single rows.
     """
     vectors = np.empty((len(values), len(chain.start), 3))
 

@@ -13,11 +13,11 @@ from qkernel.branch_transfer.protocol import BASES, basis_angles
 from qkernel.branch_transfer.witnesses import NAMES, witnesses
 from qkernel.devices.cost import Cost
 from qkernel.devices.request import Measurement, Request, describe_run
-from qkernel.engines.density import require_noise
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions, readout_layout
 from qkernel.noise.channels import average_infidelity
 from qkernel.noise.halves import OPTIMIZATION_LEVEL
+from qkernel.noise.insertion import require_noise
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import NoiseSource, describe_noise
 from qkernel.reporting.folders import OutputFolders
@@ -82,7 +82,7 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     ideal = Simulation.of(settings.protocol).expected(settings.bases)
     model = Simulation.of(settings.protocol, source)
     if settings.noise is not None and source:
-        require_noise([model.circuit], readout_layout(model.circuit), source)
+        require_noise(model.circuit, source)
     scaling_noise = source or _noise_source(replace(settings, noise="brisbane"))
     scaling = sweeps.scaling(settings.scaled_protocols, scaling_noise, settings.bases)
     if settings.device and settings.shots:

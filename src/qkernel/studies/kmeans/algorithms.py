@@ -8,7 +8,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkernel.engines.outcomes import Outcomes, compile_outcomes
+from qkernel.engines.engine import RowEngine
+from qkernel.engines.table import compile_outcomes
 from qkernel.kmeans.circuits import pack, packed_circuit, pair_values, unpack
 from qkernel.kmeans.descent import Meter
 from qkernel.kmeans.directions import Frame, angles_of
@@ -192,7 +193,7 @@ def _meter(algorithm: Original | Corrected, method: Method) -> Meter:
 
 
 @cache
-def _whole_circuit(method: Method, n_blocks: int) -> tuple[Outcomes, np.ndarray]:
+def _whole_circuit(method: Method, n_blocks: int) -> tuple[RowEngine, np.ndarray]:
     """The packed circuit, and the bits of each of its outcomes."""
     # Bit j of an outcome's number is what block j read.
     bits = (np.arange(2**n_blocks)[:, None] >> np.arange(n_blocks)) & 1

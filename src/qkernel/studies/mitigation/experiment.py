@@ -18,7 +18,8 @@ from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels.diagnostics import ShotNoiseWarning
 from qkernel.kernels.fidelity import FidelityKernel
-from qkernel.kernels.mitigation.settings import HopelessError, Mitigation, as_mitigation
+from qkernel.kernels.mitigation.plan import HopelessError
+from qkernel.kernels.mitigation.settings import Mitigation, as_mitigation
 from qkernel.kernels.psd import repair_psd
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import describe_noise

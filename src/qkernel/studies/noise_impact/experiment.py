@@ -22,8 +22,8 @@ from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
 from qkernel.kernels.diagnostics import verify_kernel
 from qkernel.kernels.kinds import make_kernel
-from qkernel.kernels.measured import DryRun
 from qkernel.kernels.mitigation.settings import MitigationLike
+from qkernel.measuring.forecast import DryRun
 from qkernel.models.classical import scale_gamma
 from qkernel.models.families import Family, pipeline, with_Cs
 from qkernel.models.folds import InnerFolds

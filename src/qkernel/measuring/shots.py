@@ -66,7 +66,7 @@ def sample_in_place(
                 if streams:
                     paused[i] = stream.state
             if is_gram:
-                mirror(matrix, top, bottom, top, len(matrix))
+                mirror(matrix, top, bottom, top, len(matrix))  # of a band, its leading square
 
         return sample
 

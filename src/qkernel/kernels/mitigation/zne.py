@@ -1,8 +1,10 @@
 """Zero-noise extrapolation: amplify the gates' noise, and follow its effect back to none."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from math import pi
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -10,11 +12,37 @@ from qiskit.circuit import Gate, Instruction
 from qiskit.circuit.library import RZGate
 
 from qkernel.errors import InputError
+from qkernel.kernels.mitigation.plan import MitigationPlan
+from qkernel.measuring.experiment import Experiment, Reader, Readings, Variant
 from qkernel.noise.source import NoiseSource
+from qkernel.storage import content_hash
+
+if TYPE_CHECKING:
+    from qkernel.kernels.mitigation.settings import Mitigation
 
 _SIGNIFICANT = 2  # standard errors
 _ROUNDING = 1e-12
 _FURTHEST_OUTSIDE = 0.25
+
+
+def plan(experiment: Experiment, settings: "Mitigation", seed: int) -> MitigationPlan:
+    experiments = [experiment]
+    for fold in settings.folds[1:]:
+        variant = Variant(("fold", fold), partial(folded, fold=fold))
+        stream = content_hash(fold, *experiment.values)
+        experiments.append(replace(experiment, variant=variant, stream=stream))
+    function = experiment.first_function
+    lowest = 0.0 if function.is_count else -1.0
+
+    def read(readers: list[Reader], band: slice) -> Readings:
+        by_fold = [reader(band) for reader in readers]
+        values = np.array([readings.value for readings in by_fold])
+        variances = np.array([readings.total_variance for readings in by_fold])
+        curve = settings.extrapolation, function.of_random_bits, lowest
+        value, variance = extrapolate(settings.folds, values, variances, *curve)
+        return Readings(by_fold[0].raw, value, variance, correlations=by_fold[0].correlations)
+
+    return MitigationPlan(experiments, lambda readers: partial(read, readers))
 
 
 def folded(circuit: QuantumCircuit, source: NoiseSource, fold: int) -> QuantumCircuit:
@@ -40,20 +68,28 @@ def _native_inverse(gate: Instruction) -> Iterator[Instruction]:
 
 
 def extrapolate(
-    folds: Sequence[int], values: np.ndarray, variances: np.ndarray, kind: str, floor: float
+    folds: Sequence[int],
+    values: np.ndarray,
+    variances: np.ndarray,
+    kind: str,
+    floor: float,
+    lowest: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The value at fold 0 and its variance, from arrays whose first axis is the fold.
 
     Args:
         floor: What noise alone reads, towards which an exponential decays.
+        lowest: The least that a true value can be. The most is 1.
     """
     degree = len(folds) - 1 if kind == "richardson" else 1
     weights = np.linalg.pinv(np.vander(folds, degree + 1))[-1]
-    value, variance = np.tensordot(weights, values, 1), np.tensordot(weights**2, variances, 1)
+    value = np.tensordot(weights, values, 1)
+    variance = np.tensordot(weights**2, variances, 1)
     if kind != "exponential":
         return value, variance
     signal, spread, is_valid = _exponential(folds, values - floor, variances)
-    is_valid &= np.abs(floor + signal - 0.5) < 0.5 + _FURTHEST_OUTSIDE
+    is_valid &= floor + signal > lowest - _FURTHEST_OUTSIDE
+    is_valid &= floor + signal < 1 + _FURTHEST_OUTSIDE
     return np.where(is_valid, floor + signal, value), np.where(is_valid, spread, variance)
 
 
@@ -74,7 +110,8 @@ def _exponential(
         weights = counts * sizes**2 / (counts * sizes**2).sum(axis=0)
         centre = (weights * x).sum(axis=0)
         to_slope = weights * (x - centre) / (weights * (x - centre) ** 2).sum(axis=0)
-        to_start, logarithms = weights - centre * to_slope, np.log(sizes)
+        to_start = weights - centre * to_slope
+        logarithms = np.log(sizes)
         start = np.exp((to_start * logarithms).sum(axis=0))
         variance = start**2 * ((to_start / sizes) ** 2 * variances).sum(axis=0)
         return sign * start, variance, counts[1] & ((to_slope * logarithms).sum(axis=0) < 0)

@@ -1,0 +1,1 @@
+"""What is measured (`experiment`), and who runs it (`simulator`, `device`)."""
