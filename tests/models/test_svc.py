@@ -12,7 +12,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from qkernel import AmplitudeMap, FidelityKernel, QuantumSVC, ZZMap, project_psd
+from qkernel import (
+    AmplitudeMap,
+    FidelityKernel,
+    ProjectedKernel,
+    QuantumSVC,
+    TrainedKernel,
+    ZZMap,
+    project_psd,
+)
 from qkernel.models import machine
 from qkernel.models.families import Family, pipeline, with_Cs
 from qkernel.models.search import search
@@ -110,6 +118,24 @@ def test_psd_repair_carries_over_to_test_rows():
     expected = SVC(kernel="precomputed").fit(repaired, labels).decision_function(carried)
     assert model.psd_diagnostics_.n_clamped > 0
     assert_close(model.decision_function(test), expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        FidelityKernel(shots=50),
+        FidelityKernel(shots=50, random_state=np.random.default_rng(0)),
+        ProjectedKernel(shots=50),
+        TrainedKernel(FidelityKernel(shots=50), max_iter=2),
+    ],
+)
+def test_the_gram_matrix_of_unseeded_shots_can_be_had_again(kernel):
+    model = QuantumSVC(kernel).fit(X[::3], y[::3])
+    again = pickle.loads(pickle.dumps(model.kernel_))
+    gram = model.kernel_(model.kernel_.X_fit_)
+    assert np.array_equal(again(again.X_fit_), gram)
+    reference = SVC(kernel="precomputed").fit(gram + model.ridge_ * np.eye(50), y[::3])
+    assert_close(model.solver_.dual_coef_, reference.dual_coef_)
 
 
 def test_a_model_predicts_as_it_was_fitted_until_it_is_fitted_again():
