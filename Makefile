@@ -7,7 +7,7 @@ run: .venv/.package
 	$(BIN)/qke run --output-tag psd --psd-project
 
 test: .venv/.group-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.group-dev
 	$(BIN)/ruff check .

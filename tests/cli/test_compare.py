@@ -207,7 +207,7 @@ def test_a_cluster_gives_the_local_result(results, qke):
         (f"{BATCHES} --target outcome --task regression", "row 2, column 'outcome'"),
         ("--dataset iris --mitigation rescale", "mitigation needs --noise"),
         ("--dataset iris --noise brisbane --mitigation magic", "mitigation must be one of"),
-        ("--dataset iris --noise brisbane --mitigation zne --kernel projected", "no mitigation"),
+        ("--dataset iris --noise brisbane --mitigation rescale --kernel projected", "runs no"),
         ("--dataset iris --noise brisbane --engine aer", "pair by pair"),
         ("--dataset iris --landmarks 1", "landmarks must be"),
         ("--dataset iris --pca 5", "pca must be at most 4"),

@@ -41,7 +41,7 @@ def test_kernel_stores_the_counts_of_every_circuit(qke):
     assert qke("kernel t.csv -o P.npy --kernel projected").status == 0
     assert_close(np.load("P.npy"), ProjectedKernel()([[0.1, 0.2], [0.3, 0.1]]))
     qke("kernel t.csv -o K.npy --mitigation zne").assert_mistake("--noise or --backend")
-    qke("run --kernel projected --mitigation zne").assert_mistake("takes no mitigation")
+    qke("run --kernel projected --mitigation rescale").assert_mistake("--mitigation readout+zne")
 
 
 def test_run_with_the_projected_kernel_or_landmarks(qke):
@@ -49,7 +49,7 @@ def test_run_with_the_projected_kernel_or_landmarks(qke):
     rows = StandardScaler().fit_transform(np.load("results/split.npz")["X_train"])
     expected = ProjectedKernel(bandwidth="auto").fit_transform(rows)
     assert_close(np.load("results/train_kernel_ideal.npy"), expected)
-    assert projected["models"]["noisy"]["raw_kernel"]["positive_semidefinite"]
+    assert projected["models"]["noisy"]["raw_kernel"]["unit_diagonal"]
 
     qke("run --mode ideal --output-tag whole")
     qke("run --mode ideal --landmarks 30")  # two qubits give a kernel of rank 16 at most

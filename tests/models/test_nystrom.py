@@ -64,8 +64,8 @@ def test_accuracy_is_near_the_full_kernels(settings):
 def test_no_block_is_wider_than_the_landmarks_and_prediction_is_batched(monkeypatch):
     shapes, estimate = [], FidelityKernel._estimate
 
-    def recording(*arguments):
-        result = estimate(*arguments)
+    def recording(*arguments, **options):
+        result = estimate(*arguments, **options)
         shapes.append(result.values.shape)
         return result
 

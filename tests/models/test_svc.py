@@ -41,8 +41,8 @@ def test_scikit_learn_checks(estimator, check):
 def evaluated_shapes(monkeypatch):
     shapes, estimate = [], FidelityKernel._estimate
 
-    def recording(self, *arguments):
-        result = estimate(self, *arguments)
+    def recording(self, *arguments, **options):
+        result = estimate(self, *arguments, **options)
         shapes.append(result.values.shape)
         return result
 

@@ -137,7 +137,7 @@ def test_kinds_of_kernel():
     assert families(feature_map=ReuploadingMap()) == (["custom", "projected"], {})
     names, left_out = families(noise="brisbane", mitigation="rescale")
     assert "projected" not in names
-    assert "takes no mitigation" in left_out["Projected ZZ map, linear"]
+    assert "the projected kernel runs none" in left_out["Projected ZZ map, linear"]
 
 
 def test_a_noisy_projected_kernel_on_a_chain_is_not_too_wide():

@@ -24,6 +24,8 @@ from qkernel.noise.resolve import Noise
 if TYPE_CHECKING:
     from qkernel.devices.device import Device
 
+_LARGEST_EXPONENT = 300
+
 
 class ProjectedKernel(QuantumKernel):
     """k(x, y) = exp(−γ‖f(x) − f(y)‖²), where f lists each qubit's X, Y and Z expectations.
@@ -127,8 +129,9 @@ class ProjectedKernel(QuantumKernel):
             raw = self._gaussian(_squared_distances(readings.raw, rows, columns), is_gram)
             variances = from_all.distance_variance(rows, columns)
             variances[copies[rows, None] == copies[columns]] = 0
-            # The error is a factor on the value, so it reaches further up than down.
-            errors = values * np.expm1(self.gamma * np.sqrt(variances))
+            # The standard deviation of a log-normal value that has this one as its median.
+            growth = np.exp(np.minimum(self.gamma**2 * variances, _LARGEST_EXPONENT))
+            errors = values * np.sqrt(growth * (growth - 1))
             return [values, raw, _mirrored(errors) if is_gram else errors]
 
         return band

@@ -163,7 +163,8 @@ def _entry_readings(experiment: Experiment, measurement: Measurement) -> np.ndar
         drawn = origin.circuit.metadata
         flips = np.array(drawn["flips"]) if "flips" in drawn else None
         weight = drawn.get("weight", 1)
-        functions = experiment.scored(origin.misread(), flips)
+        misread = origin.misread() if experiment.correction else np.zeros((bits.num_bits, 2))
+        functions = experiment.scored(misread, flips)
         entries = np.flatnonzero(measurement.origin_of == number)
         for batch in gen_batches(len(entries), max(1, _SHOTS_SCORED_AT_ONCE // bits.num_shots)):
             shots = bits.array[entries[batch]]
