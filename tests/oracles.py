@@ -13,6 +13,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors
 
+from qkernel import AdjustedNoise
 from qkernel.noise.halves import transpile_halves
 from qkernel.noise.resolve import resolve_noise
 
@@ -52,6 +53,11 @@ def statevector_kernel(circuit, X, Y=None):
         return np.array([Statevector(circuit.assign_parameters(row)).data for row in rows])
 
     return np.abs(states(X).conj() @ states(X if Y is None else Y).T) ** 2
+
+
+def as_aer_reads(backend):
+    """A backend's noise without the two effects that Aer's model of it lacks."""
+    return AdjustedNoise(backend, idle_relaxation=False, asymmetric_readout=False)
 
 
 def profile_noise_model(profile, n_qubits):

@@ -38,10 +38,12 @@ if TYPE_CHECKING:
     from qkernel.models.svc import QuantumSVC as QuantumSVC
     from qkernel.models.svr import QuantumSVR as QuantumSVR
     from qkernel.models.training import TrainedKernel as TrainedKernel
+    from qkernel.noise.adjusted import AdjustedNoise as AdjustedNoise
     from qkernel.noise.profile import NoiseProfile as NoiseProfile
 
 # Names load on first use, so that `qke --help` imports no numerical library.
 _HOMES = {
+    "AdjustedNoise": "noise.adjusted",
     "AmplitudeMap": "feature_maps",
     "AngleMap": "feature_maps",
     "BudgetError": "devices.errors",

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracles import assert_close, target_noise_model
+from oracles import as_aer_reads, assert_close, target_noise_model
 from qiskit import QuantumCircuit
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import DensityMatrix, Kraus, Pauli
@@ -102,7 +102,7 @@ def test_phase_flips_shrink_the_witnesses_and_leave_the_visibility(k):
 
 def test_noisy_simulation_equals_aer():
     backend = FakeManilaV2()
-    simulation = simulate(Protocol(phase=0.3), backend)
+    simulation = simulate(Protocol(phase=0.3), as_aer_reads(backend))
     layout = readout_layout(simulation.circuit)
     aer = AerSimulator(
         method="density_matrix", noise_model=target_noise_model(backend.target, range(5))
@@ -120,7 +120,7 @@ def test_noisy_simulation_equals_aer():
 
 
 def test_fake_fez_gives_the_known_values_and_routing_adds_no_qubits():
-    assert_close(values(simulate(Protocol(), "fake_fez")), [0.96, 0.93, -0.93], 0.005)
+    assert_close(values(simulate(Protocol(), as_aer_reads("fake_fez"))), [0.96, 0.93, -0.93], 0.005)
     assert len(active_qubits(simulate(Protocol(friend_qubits=6), "fake_fez").circuit)) == 10
 
 

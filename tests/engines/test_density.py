@@ -5,6 +5,7 @@ import pytest
 from oracles import (
     STANDARD_GATES,
     aer_kernel,
+    as_aer_reads,
     assert_close,
     pair_circuit,
     profile_noise_model,
@@ -94,7 +95,8 @@ def test_routed_circuits_equal_aer(backend_class, circuit):
 
     model = target_noise_model(target, halves.qubits)
     expected = aer_kernel(circuit, backend, model, reads_zero, X, Y)
-    assert_close(FidelityKernel(circuit, noise=backend)(X, Y), expected, 1e-6)
+    as_aer = as_aer_reads(backend)
+    assert_close(FidelityKernel(circuit, noise=as_aer)(X, Y), expected, 1e-6)
     # The same circuits without noise are the exact kernel, whatever routing did.
     noiseless = aer_kernel(circuit, backend, None, lambda _: [1, 0], X, Y)
     assert_close(noiseless, statevector_kernel(circuit, X, Y), 1e-9)

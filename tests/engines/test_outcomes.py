@@ -2,7 +2,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from oracles import assert_close, random_circuit, random_rows, target_noise_model
+from oracles import as_aer_reads, assert_close, random_circuit, random_rows, target_noise_model
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
@@ -38,7 +38,8 @@ def test_exact_outcomes_equal_qiskit(n_qubits, seed):
 def test_noisy_outcomes_equal_aer_after_routing(seed):
     backend, X = FakeManilaV2(), random_rows(2, 3, seed)
     circuit = random_circuit(4, 20, seed, ["cx", "ry", "rz", "h"])
-    outcomes = compile_outcomes(measuring(circuit, [3, 0, 2]), resolve_noise(backend))
+    as_aer = as_aer_reads(backend)
+    outcomes = compile_outcomes(measuring(circuit, [3, 0, 2]), resolve_noise(as_aer))
     native = transpile_for(measuring(circuit, [3, 0, 2]), resolve_noise(backend))
     layout = readout_layout(native)
     errors = [backend.target["measure"][(qubit,)].error for qubit in reversed(layout)]

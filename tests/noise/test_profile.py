@@ -33,7 +33,7 @@ def test_impossible_figures(change, message):
     ("text", "message"),
     [
         (json.dumps(BRISBANE.to_dict() | {"t1": 1}), "got 't1'"),
-        (json.dumps(BRISBANE.to_dict() | {"format_version": 2}), "format_version 2"),
+        (json.dumps(BRISBANE.to_dict() | {"format_version": 3}), "format_version 3"),
         ('{"t1_us": 100}', "missing t2_us"),
         ("[]", "one JSON object"),
         ("{", "not valid JSON"),

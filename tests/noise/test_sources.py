@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from oracles import assert_close, random_rows
+from oracles import as_aer_reads, assert_close, random_rows
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit_aer import AerSimulator
@@ -88,7 +88,7 @@ def test_simulator_brings_its_model_and_its_layout():
     backend = FakeManilaV2()
     assert_close(
         FidelityKernel(noise=AerSimulator.from_backend(backend))(X),
-        FidelityKernel(noise=backend)(X),
+        FidelityKernel(noise=as_aer_reads(backend))(X),
     )
 
 

@@ -220,7 +220,7 @@ def feature_map(arguments: Namespace) -> FeatureMap:
 
 
 def noise(arguments: Namespace) -> Noise | None:
-    from qkernel.noise.profile import NoiseProfile
+    from qkernel.noise.resolve import load_noise
 
     text = arguments.noise
     flags = vars(arguments)
@@ -232,7 +232,7 @@ def noise(arguments: Namespace) -> Noise | None:
     if arguments.live_calibration and not flags.get("dry_run"):
         raise InputError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
     if text is not None and (Path(text).is_file() or not text.isidentifier()):
-        return NoiseProfile.from_json(text)
+        return load_noise(text)
     return text
 
 

@@ -14,12 +14,17 @@ from qiskit.providers import BackendV2, Options
 from qiskit.transpiler import Target
 
 from qkernel.errors import InputError
-from qkernel.noise.channels import calibrated_gate_noise, zero_effect
+from qkernel.noise.channels import calibrated_gate_noise, relaxation_ptm, zero_effect
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
+Misread = dict[int, list[float]]
+"""By qubit, the chances of reading 0 as 1 and 1 as 0."""
+
 _MISREADINGS = ("prob_meas1_prep0", "prob_meas0_prep1")
-_snapshot_dates: WeakKeyDictionary[BackendV2, datetime] = WeakKeyDictionary()
+_snapshot_properties: WeakKeyDictionary[BackendV2, tuple[datetime | None, Misread]] = (
+    WeakKeyDictionary()
+)
 
 
 def fake_backend(name: str) -> BackendV2:
@@ -55,14 +60,25 @@ def _has_client_class(backend: object, name: str) -> bool:
     )
 
 
-def calibration_date(backend: BackendV2) -> datetime | None:
+def _date_and_misread(backend: BackendV2) -> tuple[datetime | None, Misread]:
+    """What IBM's devices and their snapshots report beside their target."""
     if isinstance(backend, Calibration):
-        return backend.date
-    if is_ibm_backend(backend):
-        return getattr(backend.properties(), "last_update_date", None)
-    if backend not in _snapshot_dates and _has_client_class(backend, "FakeBackendV2"):
-        _snapshot_dates[backend] = backend.properties().last_update_date  # parses the file anew
-    return _snapshot_dates.get(backend)
+        return backend.date, backend.misread
+    if backend in _snapshot_properties:
+        return _snapshot_properties[backend]
+    is_snapshot = _has_client_class(backend, "FakeBackendV2")
+    if not is_snapshot and not is_ibm_backend(backend):
+        return None, {}
+    properties = backend.properties()
+    misread = {}
+    for qubit, figures in enumerate(getattr(properties, "qubits", [])):
+        values = {figure.name: figure.value for figure in figures}
+        if values.keys() >= set(_MISREADINGS):
+            misread[qubit] = [values[name] for name in _MISREADINGS]
+    found = getattr(properties, "last_update_date", None), misread
+    if is_snapshot:  # each call parses its file anew
+        _snapshot_properties[backend] = found
+    return found
 
 
 class Calibration(BackendV2):
@@ -75,27 +91,18 @@ class Calibration(BackendV2):
         name: str,
         target: Target,
         date: datetime | None,
-        misread: dict[int, list[float]] | None = None,
+        misread: Misread | None = None,
     ) -> None:
         super().__init__(name=name)
         self._target = target
         self.date = date
         self.misread = misread or {}
-        """By qubit, a real device's chances of reading 0 as 1 and 1 as 0. Aer takes their mean."""
 
     @classmethod
     def of(cls, backend: BackendV2) -> "Calibration":
-        if not is_ibm_backend(backend):
-            return cls(backend.name, backend.target, calibration_date(backend))
-        qubits = getattr(backend.properties(), "qubits", [])
-        figures = [{figure.name: figure.value for figure in qubit} for qubit in qubits]
-        misread = {
-            qubit: [values[name] for name in _MISREADINGS]
-            for qubit, values in enumerate(figures)
-            if values.keys() >= set(_MISREADINGS)
-        }
-        # Its `target` stays as it was when first read.
-        return cls(backend.name, backend.target_history(), calibration_date(backend), misread)
+        # A connection's `target` stays as it was when first read.
+        target = backend.target_history() if is_ibm_backend(backend) else backend.target
+        return cls(backend.name, target, *_date_and_misread(backend))
 
     @property
     def target(self) -> Target:
@@ -109,7 +116,9 @@ class Calibration(BackendV2):
         raise InputError(f"this is only a calibration of {self.name}; run circuits with Device")
 
     def of_qubits(self, qubits: Collection[int]) -> "Calibration":
-        return Calibration(self.name, working_target(self.target, set(qubits)), self.date)
+        return Calibration(
+            self.name, working_target(self.target, set(qubits)), self.date, self.misread
+        )
 
     def snapshot(self, qubits: list[int]) -> dict[str, Any]:
         """The figures of these qubits as plain data. Times are in seconds."""
@@ -130,8 +139,12 @@ class Calibration(BackendV2):
 
 
 def backend_source(backend: BackendV2) -> NoiseSource:
-    """Read the calibration as Aer's `NoiseModel.from_backend` does, but only where it is used."""
+    """Read the calibration as Aer's `NoiseModel.from_backend` does, but only where it is used.
+
+    Unlike there, idle qubits relax, and a qubit misreads 0 and 1 at its two calibrated rates.
+    """
     target = backend.target
+    date, misread = _date_and_misread(backend)
     calibration = {
         (name, qubits): (properties.error or 0.0, properties.duration or 0.0)
         for name, placements in target.items()
@@ -157,19 +170,31 @@ def backend_source(backend: BackendV2) -> NoiseSource:
 
     def readout(qubit: int) -> np.ndarray:
         error, _ = calibration.get(("measure", (qubit,)), (0.0, 0.0))
-        return zero_effect(1 - error, error)
+        rates = np.array(misread.get(qubit, (1.0, 1.0)))
+        # The target has the last word on their mean: it may be newer, or have been edited.
+        as_one, as_zero = rates * error / rates.mean() if rates.any() else (error, error)
+        return zero_effect(1 - min(as_one, 1), min(as_zero, 1))
 
-    date = calibration_date(backend)
+    def duration(name: str, qubits: tuple[int, ...]) -> float:
+        return (calibration.get((name, qubits)) or calibration.get((name, None)) or (0, 0))[1]
+
+    def idle_noise(qubit: int, seconds: float) -> np.ndarray | None:
+        if min(lifetimes[qubit]) == math.inf:
+            return None
+        return relaxation_ptm(seconds, *lifetimes[qubit])
+
     return NoiseSource(
         description={
             "kind": "backend",
             "name": backend.name,
             "calibrated": date and date.date().isoformat(),
         },
-        key=content_hash(backend.name, calibration, lifetimes),
+        key=content_hash(backend.name, calibration, lifetimes, *misread.values()),
         transpiler_options=transpiler_options,
         gate_noise=gate_noise,
         zero_effect=readout,
+        duration=duration,
+        idle_noise=idle_noise,
     )
 
 

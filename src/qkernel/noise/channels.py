@@ -47,7 +47,9 @@ def calibrated_gate_noise(
     `error` is the total average infidelity, as IBM reports it, so depolarising makes up only
     what relaxation leaves of it. `lifetimes` holds each qubit's T1 and T2.
     """
-    relaxation = reduce(np.kron, [_relaxation(duration, *times) for times in reversed(lifetimes)])
+    relaxation = reduce(
+        np.kron, [relaxation_ptm(duration, *times) for times in reversed(lifetimes)]
+    )
     dimension = 2 ** len(lifetimes)
     fidelity = 1 - average_infidelity(relaxation)
     excess = min(error, dimension / (dimension + 1)) - (1 - fidelity)
@@ -57,8 +59,10 @@ def calibrated_gate_noise(
     return relaxation
 
 
-def _relaxation(duration: float, t1: float, t2: float) -> np.ndarray:
-    population, coherence = np.exp(-duration / t1), np.exp(-duration / t2)
+def relaxation_ptm(duration: float, t1: float, t2: float) -> np.ndarray:
+    """A qubit's decay towards |0⟩."""
+    population = np.exp(-duration / t1)
+    coherence = np.exp(-duration / t2)
     ptm = np.diag([1, coherence, coherence, population])
     ptm[3, 0] = 1 - population
     return ptm

@@ -1,14 +1,16 @@
 """Uniform device noise, described by a handful of figures."""
 
+from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from qkernel.checks import check_choice, check_number, check_positive
+from qkernel.checks import check_choice, check_flag, check_number, check_positive
 from qkernel.errors import InputError
 from qkernel.storage import read_json, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SINCE_VERSION_2 = {"readout_asymmetry": 0.0, "idle_relaxation": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +24,16 @@ class NoiseProfile:
         t1_us, t2_us: Relaxation and coherence times in microseconds.
         one_qubit_error, one_qubit_time_ns: Error and duration of `sx` and `x`.
         two_qubit_error, two_qubit_time_ns: Error and duration of the two-qubit gate.
-        readout_error: The chance that a qubit is misread, either way.
+        readout_error: The chance that a qubit is misread, as the mean of the two ways.
         two_qubit_gate: `"ecr"`, `"cz"` or `"cx"`.
         name: What reports call it.
+        readout_asymmetry: A 1 is misread with this much more than `readout_error`, and a 0 with
+            this much less.
+        idle_relaxation: Whether qubits relax while they wait for others.
+
+    >>> from dataclasses import replace
+    >>> replace(NoiseProfile.brisbane(), two_qubit_error=0.004).two_qubit_gate
+    'ecr'
     """
 
     t1_us: float
@@ -36,6 +45,8 @@ class NoiseProfile:
     readout_error: float
     two_qubit_gate: str = "ecr"
     name: str = "custom"
+    readout_asymmetry: float = 0.0
+    idle_relaxation: bool = False
 
     def __post_init__(self) -> None:
         for name in ("t1_us", "t2_us"):
@@ -49,6 +60,12 @@ class NoiseProfile:
             ("two_qubit_time_ns", float("inf")),
         ]:
             object.__setattr__(self, name, check_number(name, getattr(self, name), 0, most))
+        widest = self.readout_error
+        asymmetry = check_number("readout_asymmetry", self.readout_asymmetry, -widest, widest)
+        object.__setattr__(self, "readout_asymmetry", asymmetry)
+        object.__setattr__(
+            self, "idle_relaxation", check_flag("idle_relaxation", self.idle_relaxation)
+        )
         check_choice("two_qubit_gate", self.two_qubit_gate, ("ecr", "cz", "cx"))
         if not isinstance(self.name, str):
             raise InputError(f"name must be text, got {self.name!r}")
@@ -72,25 +89,37 @@ class NoiseProfile:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+        """Plain data, in the oldest version of the format that can hold it."""
+        values = asdict(self)
+        if not values.items() >= _SINCE_VERSION_2.items():
+            return {"format_version": FORMAT_VERSION, **values}
+        return {"format_version": 1} | {k: values[k] for k in values if k not in _SINCE_VERSION_2}
 
     def to_json(self, path: str | Path) -> None:
+        """Write a file for `from_json` and `--noise`."""
         write_atomically(Path(path), self.to_dict())
 
     @classmethod
-    def from_json(cls, path: str | Path) -> Self:
-        values = read_json(Path(path))
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The reverse of `to_dict`."""
+        values = dict(stored)
         version = values.pop("format_version", FORMAT_VERSION)
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise InputError(
-                f"{path} has format_version {version!r}, but this qkernel reads {FORMAT_VERSION}"
+                f"it has format_version {version!r}, but this qkernel reads 1 and {FORMAT_VERSION}"
             )
+        for key in values:
+            check_choice("each key", key, [field.name for field in fields(cls)])
+        missing = [f.name for f in fields(cls) if f.default is MISSING and f.name not in values]
+        if missing:
+            raise InputError(f"missing {', '.join(missing)}")
+        return cls(**values)
+
+    @classmethod
+    def from_json(cls, path: str | Path) -> Self:
+        """Read a file with a key for each argument."""
+        stored = read_json(Path(path))
         try:
-            for key in values:
-                check_choice("each key", key, [field.name for field in fields(cls)])
-            missing = [f.name for f in fields(cls) if f.default is MISSING and f.name not in values]
-            if missing:
-                raise InputError(f"missing {', '.join(missing)}")
-            return cls(**values)
-        except ValueError as error:
+            return cls.from_dict(stored)
+        except InputError as error:
             raise InputError(f"noise profile {path}: {error}") from error

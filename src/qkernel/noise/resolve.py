@@ -1,22 +1,24 @@
 """What the `noise` argument accepts."""
 
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from qiskit.providers import BackendV2
 
 from qkernel.errors import InputError
+from qkernel.noise.adjusted import KIND, AdjustedNoise
 from qkernel.noise.backends import backend_source, fake_backend
-from qkernel.noise.channels import calibrated_gate_noise, zero_effect
+from qkernel.noise.channels import calibrated_gate_noise, relaxation_ptm, zero_effect
 from qkernel.noise.profile import NoiseProfile
 from qkernel.noise.source import NoiseSource
-from qkernel.storage import content_hash
+from qkernel.storage import content_hash, read_json
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
-Noise: TypeAlias = "NoiseProfile | NoiseModel | BackendV2 | NoiseSource | str"
+Noise: TypeAlias = "NoiseProfile | AdjustedNoise | NoiseModel | BackendV2 | NoiseSource | str"
 
 
 def resolve_noise(noise: Noise) -> NoiseSource:
@@ -26,6 +28,8 @@ def resolve_noise(noise: Noise) -> NoiseSource:
         return _named_source(noise.lower())
     if isinstance(noise, NoiseProfile):
         return _profile_source(noise)
+    if isinstance(noise, AdjustedNoise):
+        return noise.applied_to(resolve_noise(noise.start))
 
     from qiskit_aer import AerSimulator
     from qiskit_aer.noise import NoiseModel
@@ -42,6 +46,12 @@ def resolve_noise(noise: Noise) -> NoiseSource:
         "noise must be a NoiseProfile, an Aer NoiseModel, a Qiskit backend, or a name such as "
         f"'brisbane' or 'fake_fez'; got {noise!r}"
     )
+
+
+def load_noise(path: str | Path) -> NoiseProfile | AdjustedNoise:
+    """From a JSON file of either kind."""
+    is_adjusted = read_json(Path(path)).get("kind") == KIND
+    return AdjustedNoise.from_json(path) if is_adjusted else NoiseProfile.from_json(path)
 
 
 @cache
@@ -66,10 +76,17 @@ def _profile_source(profile: NoiseProfile) -> NoiseSource:
             return None
         return calibrated_gate_noise(*calibration[name], lifetimes_ns * len(qubits))
 
+    def duration(name: str, qubits: tuple[int, ...]) -> float:
+        return 1e-9 * calibration[name][1] if name in calibration else 0.0
+
+    as_one = profile.readout_error - profile.readout_asymmetry
+    as_zero = profile.readout_error + profile.readout_asymmetry
     return NoiseSource(
         description={"kind": "profile", **profile.to_dict()},
         key=content_hash(profile),
         transpiler_options=lambda circuit: options,
         gate_noise=gate_noise,
-        zero_effect=lambda qubit: zero_effect(1 - profile.readout_error, profile.readout_error),
+        zero_effect=lambda qubit: zero_effect(1 - as_one, as_zero),
+        duration=duration if profile.idle_relaxation else None,
+        idle_noise=lambda qubit, seconds: relaxation_ptm(1e9 * seconds, *lifetimes_ns[0]),
     )
