@@ -20,6 +20,7 @@ from qkernel import (
 )
 from qkernel.feature_maps.qasm import parse_qasm
 from qkernel.noise.backends import Calibration
+from qkernel.noise.halves import MIDDLE
 
 X = random_rows(3, 2)
 x = ParameterVector("x", 2)
@@ -76,6 +77,30 @@ def test_a_borrowed_name_on_a_device_and_under_an_annotation():
     assert_runs_everywhere(circuit, twin)
     kernel = FidelityKernel(circuit, device=Device("aer"), shots=20_000, random_state=0)
     assert_close(kernel(X), statevector_kernel(twin, X), 0.015)
+
+
+def test_a_barriers_label_means_nothing():
+    circuit = zz_feature_map(2, reps=1)
+    circuit.barrier(label=MIDDLE)
+    circuit.compose(zz_feature_map(2, reps=1).assign_parameters(circuit.parameters), inplace=True)
+    assert_runs_everywhere(circuit, zz_feature_map(2))
+    assert_close(FidelityKernel(circuit, engine="mps")(X), statevector_kernel(circuit, X))
+
+
+def test_a_root_of_a_gate_that_depends_on_the_data_is_refused():
+    circuit, _ = with_block("block", lambda block: block.to_gate().power(0.5, annotated=True))
+    with pytest.raises(InputError, match="power"):
+        FidelityKernel(circuit)(X)
+
+
+@pytest.mark.parametrize("kernel", [FidelityKernel, ProjectedKernel])
+@pytest.mark.parametrize("n_qubits", [0, 2])
+def test_a_circuit_without_gates_has_nothing_to_measure(kernel, n_qubits):
+    circuit = QuantumCircuit(n_qubits, global_phase=x[0] + x[1])
+    assert_close(kernel(circuit)(X), np.ones((3, 3)))
+    for settings in ({"noise": "brisbane"}, {"device": Device("aer")}):
+        with pytest.raises(InputError, match="no gates"):
+            kernel(circuit, **settings)(X)
 
 
 def test_a_leading_initialize_prepares_a_state():

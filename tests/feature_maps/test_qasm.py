@@ -136,11 +136,18 @@ def test_brakets_gates(call, matrix, load):
         ("for int k in [0:1] { rx(x0) q; }", "'for'"),
         ("\n#pragma braket noise bit_flip(0.1) q\n", "braket noise"),
         ("rx(y) q;", "'y'"),
+        ("gate g(t) a { rx(t) a; } pow(2) @ g(x0) q;", "'pow'"),
+        ("const int n = 2; rx(n * x0) q;", "'const int'"),
     ],
 )
 def test_what_is_not_read_is_named(statement, construct, load):
     with pytest.raises(InputError, match=f"{construct}.*QPY"):
         load(f"{HEADER}qubit q; {statement}")
+
+
+def test_a_float_constant_may_be_written_as_a_whole_number(load):
+    kernel = FidelityKernel(load(HEADER + "const float c = 1; qubit q; ry(c / 2 * x0) q;"))
+    assert_close(kernel([[0, 0], [1, 0]])[0, 1], np.cos(0.25) ** 2)
 
 
 def test_an_unused_input_still_takes_a_column(load):

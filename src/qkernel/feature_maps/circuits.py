@@ -10,6 +10,7 @@ from qiskit.circuit.library import HamiltonianGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford
 
+from qkernel.errors import InputError
 from qkernel.storage import content_hash
 
 
@@ -40,6 +41,14 @@ def active_qubits(*circuits: QuantumCircuit) -> list[int]:
         qubits = {q for item in circuit.data if not item.is_directive() for q in item.qubits}
         indices.update(circuit.find_bit(qubit).index for qubit in qubits)
     return sorted(indices)
+
+
+def qubits_to_read(feature_map: QuantumCircuit) -> list[int]:
+    """A kernel measures the active qubits only."""
+    qubits = active_qubits(feature_map)
+    if not qubits:
+        raise InputError("the feature map has no gates, so there is nothing to measure")
+    return qubits
 
 
 def placed_instructions(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, ...]]]:

@@ -53,8 +53,10 @@ _METHODS = {name: name for name in ["sin", "cos", "tan", "exp", "log", "abs", "s
 _METHODS |= {name: name for name in ["arcsin", "arccos", "arctan"]}
 _METHODS |= {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "conj": "conjugate"}
 _REFUSED = {ast.ForInLoop: "for", ast.WhileLoop: "while", ast.BranchingStatement: "if"}
+_REFUSED |= {ast.ConstantDeclaration: "const int"}
 # Qiskit writes its `GlobalPhaseGate` as a gate on no qubit, which is not valid. No kernel sees it.
 _GLOBAL_PHASE = re.compile(r"gate global_phase\w*\(\w+\) \{\s*\}|\bglobal_phase\w*\([^;]*\) ;")
+_STANDARD_NAMES = set(get_standard_gate_name_mapping())
 _MOST_ANGLES = 1_000_000
 
 Scope = dict[str, Any]
@@ -74,7 +76,12 @@ def parse_qasm(text: str) -> QuantumCircuit:
     header: list[ast.Statement] = [ast.Include("stdgates.inc")]
     for name in rewriter.angles:
         header.append(ast.IODeclaration(ast.IOKeyword.input, ast.FloatType(), ast.Identifier(name)))
-    circuit = convert(ast.Program([*header, *rewriter.definitions, *body]))
+    try:
+        circuit = convert(ast.Program([*header, *rewriter.definitions, *body]))
+    except TypeError as error:  # it takes most powers through a matrix, which needs numbers
+        if "unbound parameters" not in str(error):
+            raise
+        raise InputError("'pow' is not supported on this gate with an input as angle") from error
     circuit.assign_parameters(rewriter.angles, inplace=True)
     for unused in set(inputs.values()) - set(circuit.parameters):  # it still takes a column
         circuit.global_phase += unused - unused
@@ -105,7 +112,8 @@ class _Rewriter:
                 case ast.QuantumGateDefinition():
                     self.gates[statement.name.name] = statement
                 case ast.ConstantDeclaration(type=ast.FloatType() | ast.AngleType()):
-                    scope[statement.identifier.name] = _evaluate(statement.init_expression, scope)
+                    value = _evaluate(statement.init_expression, scope)
+                    scope[statement.identifier.name] = 1.0 * value  # also if written as 1
                 case ast.IODeclaration(ast.IOKeyword.input, ast.FloatType() | ast.AngleType()):
                     pass
                 case ast.Include("stdgates.inc"):
@@ -140,7 +148,7 @@ class _Rewriter:
         # Qiskit writes a gate that is not a standard one for a single call, with the circuit's
         # inputs in the body. It then passes 2·x for x, say, which would count the 2 twice.
         is_exported = any(qubit.name == "_gate_q_0" for qubit in definition.qubits)
-        is_generic = _unescaped(gate.split("_o")[0]) in _standard_names() and "p0" in names
+        is_generic = _unescaped(gate.split("_o")[0]) in _STANDARD_NAMES and "p0" in names
         is_only_call = self.first_arguments.setdefault(gate, arguments) == arguments
         by_first_name = {_unescaped(name): value for name, value in self.inputs.items()}
         meant = [self.inputs.get(name, by_first_name.get(_unescaped(name))) for name in names]
@@ -196,16 +204,13 @@ def _located(new: ast.QuantumGate, old: ast.QuantumGate) -> ast.QuantumGate:
     return new
 
 
-def _standard_names() -> set[str]:
-    return set(get_standard_gate_name_mapping())
-
-
 def _unescaped(name: str) -> str:
     """Qiskit writes `x[3]` as `_x_3_`, and numbers a name that a gate has, as in `x_0`."""
-    if element := re.fullmatch(r"_(.+)_(\d+)_", name):
+    element = re.fullmatch(r"_(.+)_(\d+)_", name)
+    if element:
         return f"{element[1]}[{element[2]}]"
     stem = re.sub(r"_\d+$", "", name)
-    return stem if stem in _standard_names() else name
+    return stem if stem in _STANDARD_NAMES else name
 
 
 def _ordered_names(names: list[str]) -> list[str]:

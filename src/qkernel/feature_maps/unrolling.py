@@ -4,6 +4,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import (
     AnnotatedOperation,
+    Barrier,
+    CircuitError,
     CircuitInstruction,
     Gate,
     Instruction,
@@ -50,6 +52,8 @@ def _append(result: QuantumCircuit, item: CircuitInstruction, touched: set[Qubit
             "the circuit contains 'initialize' after other gates, which resets their qubits; "
             "put it first, or use prepare_state"
         )
+    if isinstance(item.operation, Barrier):  # its label could be one that the engines act on
+        item = item.replace(operation=Barrier(len(item.qubits)))
     parts = _parts(item.operation)
     if parts is None:
         result.append(item)
@@ -101,7 +105,10 @@ def _synthesised(operation: Operation) -> QuantumCircuit:
         plain = unrolled(base)
         if plain is not base:
             operation = AnnotatedOperation(plain.to_gate(), operation.modifiers)
-    return HighLevelSynthesis(qubits_initially_zero=False)(_holding(operation))
+    try:
+        return HighLevelSynthesis(qubits_initially_zero=False)(_holding(operation))
+    except CircuitError as error:  # a fractional power of a gate that depends on the data, say
+        raise InputError(f"cannot decompose a gate of the circuit: {error.message}") from error
 
 
 def _in_eigenbasis(hamiltonian: np.ndarray, time: object) -> QuantumCircuit:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
-from sklearn.metrics.pairwise import euclidean_distances
 
 from qkernel.checks import check_positive
 from qkernel.engines.gram import mirror
@@ -146,8 +145,13 @@ class ProjectedKernel(QuantumKernel):
 
 
 def _squared_distances(expectations: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+    """‖a‖² + ‖b‖² − 2a·b. scikit-learn's checks of its input would double a small call's time."""
     features = _flat(expectations)
-    return euclidean_distances(features[rows], features[columns], squared=True)
+    norms = np.einsum("ri,ri->r", features, features)
+    distances = -2 * features[rows] @ features[columns].T
+    distances += norms[rows, None]
+    distances += norms[columns]
+    return np.maximum(distances, 0, out=distances)
 
 
 def _flat(expectations: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from qiskit.circuit import Parameter, ParameterVector
 
 from qkernel.engines.gates import require_only_gates
 from qkernel.feature_maps import FeatureMap
-from qkernel.feature_maps.circuits import active_qubits, natural_parameters, with_vector
+from qkernel.feature_maps.circuits import natural_parameters, qubits_to_read, with_vector
 from qkernel.feature_maps.domain import domain_check
 from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.halves import transpile_for, transpile_halves
@@ -75,7 +75,7 @@ def along_axis(circuit: QuantumCircuit) -> QuantumCircuit:
     vector = ParameterVector("p", circuit.num_parameters + 2)
     *features, polar, azimuth = vector
     measured = with_vector(circuit, natural_parameters(circuit), features)
-    qubits = active_qubits(circuit)
+    qubits = qubits_to_read(circuit)
     bits = ClassicalRegister(len(qubits), "meas")
     measured.add_register(bits)
     measured.rz(-azimuth, qubits)

@@ -15,6 +15,7 @@ from qkernel.feature_maps.circuits import (
     active_qubits,
     natural_parameters,
     placed_instructions,
+    qubits_to_read,
     with_vector,
 )
 from qkernel.feature_maps.unrolling import unrolled
@@ -83,7 +84,7 @@ def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
     """A feature map and its inverse in the machine's own gates."""
     circuit = unrolled(circuit)
     options = _options(circuit, source)
-    read = active_qubits(circuit) or list(range(circuit.num_qubits))
+    read = qubits_to_read(circuit)
     # Measurements make the layout avoid qubits that read badly.
     measuring = circuit.copy()
     bits = ClassicalRegister(len(read))
