@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from qkernel.kernels.diagnostics import verify_kernel as verify_kernel
     from qkernel.kernels.fidelity import FidelityKernel as FidelityKernel
     from qkernel.kernels.mitigation.settings import Mitigation as Mitigation
+    from qkernel.kernels.noise_fit import fit_noise as fit_noise
     from qkernel.kernels.projected import ProjectedKernel as ProjectedKernel
     from qkernel.kernels.psd import project_psd as project_psd
     from qkernel.kernels.qiskit_ml import QiskitKernel as QiskitKernel
@@ -69,6 +70,7 @@ _HOMES = {
     "ZMap": "feature_maps",
     "ZZMap": "feature_maps",
     "effective_rank": "kernels.diagnostics",
+    "fit_noise": "kernels.noise_fit",
     "geometric_difference": "kernels.diagnostics",
     "kernel_alignment": "kernels.diagnostics",
     "kernel_spectrum": "kernels.diagnostics",

@@ -101,7 +101,7 @@ def test_over_budget_leaves_nothing(qke, ibm):
 def test_snapshot_and_live_calibration(qke, ibm):
     def spoil(properties):
         for figure in (figure for qubit in properties["qubits"] for figure in qubit):
-            if figure["name"] == "readout_error":
+            if figure["name"] in ("readout_error", "prob_meas0_prep1", "prob_meas1_prep0"):
                 figure["value"] = 0.3
 
     ibm.recalibrate = spoil

@@ -21,6 +21,7 @@ COMMANDS = (
     "compare",
     "predict",
     "kernel",
+    "fit-noise",
     "iris",
     "bbbp",
     "mitigation",

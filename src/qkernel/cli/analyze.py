@@ -27,6 +27,7 @@ def execute(arguments: Namespace) -> Output:
 
 def summarise(analysis: dict[str, Any], folders: OutputFolders) -> Output:
     from qkernel.studies.noise_impact import report
+    from qkernel.studies.noise_impact.forecast import forecast_lines
     from qkernel.studies.noise_impact.results import MODES, TITLES
 
     models = analysis["models"]
@@ -40,4 +41,5 @@ def summarise(analysis: dict[str, Any], folders: OutputFolders) -> Output:
                 f". Entries are {impact['mean_absolute_difference']:.3f} from ideal on average "
                 f"(alignment {impact['kernel_alignment']:.4f})"
             )
+    lines += forecast_lines(models)
     return Output("\n".join(lines), analysis, [folders.results, folders.plots, folders.report])

@@ -94,9 +94,13 @@ def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]
 def kernel_dry_run_output(dry_run: DryRun) -> Output:
     predictions = {}
     data = {"predicted_diagonal": dry_run.predicted_diagonal}
+    data["tripled_diagonal"] = dry_run.tripled_diagonal
     if dry_run.predicted_diagonal is not None:
         basis = "simulated" if dry_run.is_simulated else "the chance that no error occurs"
-        predictions["Predicted k(x,x)"] = f"{dry_run.predicted_diagonal:.3f} ({basis})"
+        predictions["Predicted k(x,x)"] = (
+            f"{dry_run.predicted_diagonal:.3f} at best; {dry_run.tripled_diagonal:.3f} with errors "
+            f"three times as large ({basis})"
+        )
     if dry_run.sampling_overhead:
         predictions["PEC sampling overhead"] = f"{dry_run.sampling_overhead:.3g}"
         data["sampling_overhead"] = dry_run.sampling_overhead

@@ -49,9 +49,12 @@ def execute(arguments: Namespace) -> Output:
     with backend.device(arguments, without_backend=("optimization_level", "layout")) as device:
         settings = study.Settings(device=device, **_settings(arguments))
         if arguments.dry_run:
-            cost, predicted = study.dry_run(settings)
+            cost, predicted, tripled = study.dry_run(settings)
             rows = {f"Predicted {k}": format_estimate(v).strip() for k, v in predicted.items()}
-            return backend.dry_run_output(cost, rows, {"predicted": predicted})
+            for name in predicted.keys() & tripled.keys():
+                value = tripled[name]["value"]
+                rows[f"Predicted {name}"] += f" at best; {value:z.4f} with errors × 3"
+            return backend.dry_run_output(cost, rows, {"predicted": predicted, "tripled": tripled})
         summary = study.run(settings, folders)
     return Output(as_text(summary), summary, [folders.results, folders.plots])
 

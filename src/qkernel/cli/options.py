@@ -174,7 +174,7 @@ def add_sampling(parser: ArgumentParser, *, noise: str | None, shots: int | None
         "--noise-from-backend",
         default=noise,
         metavar="NAME|FILE",
-        help=f"brisbane, a device's snapshot such as ibm_fez, or a JSON profile (default: {noise})",
+        help=f"brisbane, a device's snapshot such as ibm_fez, or a JSON file (default: {noise})",
     )
     group.add_argument(
         "--live-calibration",
@@ -220,8 +220,6 @@ def feature_map(arguments: Namespace) -> FeatureMap:
 
 
 def noise(arguments: Namespace) -> Noise | None:
-    from qkernel.noise.resolve import load_noise
-
     text = arguments.noise
     flags = vars(arguments)
     if arguments.live_calibration and (text or "").startswith("ibm_"):
@@ -231,9 +229,14 @@ def noise(arguments: Namespace) -> Noise | None:
         return Machine.of(ibm_backend(text, flags.get("instance"))).calibration
     if arguments.live_calibration and not flags.get("dry_run"):
         raise InputError("--live-calibration needs --noise-from-backend ibm_NAME, or --dry-run")
-    if text is not None and (Path(text).is_file() or not text.isidentifier()):
-        return load_noise(text)
-    return text
+    return None if text is None else named_noise(text)
+
+
+def named_noise(text: str) -> Noise:
+    """A name as it is, or what the JSON file of that name holds."""
+    from qkernel.noise.resolve import load_noise
+
+    return load_noise(text) if Path(text).is_file() or not text.isidentifier() else text
 
 
 def names(text: str) -> list[str]:

@@ -32,7 +32,7 @@ from qkernel.kernels.mitigation.plan import MitigationPlan
 from qkernel.kernels.mitigation.settings import Mitigation, MitigationLike, as_mitigation
 from qkernel.measuring.device import DEFAULT_SHOTS, DeviceExecutor, entry_numbers, requests_for
 from qkernel.measuring.experiment import Experiment, Reader
-from qkernel.measuring.forecast import DryRun, predict_diagonal
+from qkernel.measuring.forecast import LIKELY_STRENGTH, DryRun, predict_diagonal
 from qkernel.measuring.matrix import warn_if_truncated
 from qkernel.measuring.simulator import SimulationCost, Simulator
 from qkernel.noise.backends import Calibration, is_ibm_backend
@@ -151,7 +151,13 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         if not experiment.template.is_paired:
             return dry_run
         diagonal, is_simulated = predict_diagonal(experiment, source)
-        return replace(dry_run, predicted_diagonal=diagonal, is_simulated=is_simulated)
+        tripled, _ = predict_diagonal(experiment, source.scaled(LIKELY_STRENGTH))
+        return replace(
+            dry_run,
+            predicted_diagonal=diagonal,
+            tripled_diagonal=tripled,
+            is_simulated=is_simulated,
+        )
 
     def prefetch(
         self, X: ArrayLike, Y: ArrayLike | None = None, *, with_gram: bool = False

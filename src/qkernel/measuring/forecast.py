@@ -14,6 +14,9 @@ from qkernel.measuring.simulator import Simulator
 from qkernel.measuring.templates import native_circuit
 from qkernel.noise.source import NoiseSource
 
+LIKELY_STRENGTH = 3
+"""A calibration gives the best case. Real runs had errors of about this many times its own."""
+
 _MOST_QUBITS_SIMULATED = 8
 _ROWS_SIMULATED = 16
 
@@ -24,16 +27,19 @@ class DryRun:
 
     Attributes:
         cost: The circuits, executions and QPU seconds.
-        predicted_diagonal: The mean k(x, x) of a fidelity kernel; 1 on a perfect device.
+        predicted_diagonal: The mean k(x, x) of a fidelity kernel at best, by the calibration.
+            It is 1 on a perfect device.
         is_simulated: If not, the circuit is too wide, and the prediction is the chance that no
             error occurs.
         sampling_overhead: Of PEC.
+        tripled_diagonal: The prediction with errors three times as large, as on real runs.
     """
 
     cost: Cost
     predicted_diagonal: float | None = None
     is_simulated: bool = False
     sampling_overhead: float | None = None
+    tripled_diagonal: float | None = None
 
 
 def predict_diagonal(experiment: Experiment, source: NoiseSource) -> tuple[float, bool]:

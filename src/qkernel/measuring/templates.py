@@ -53,6 +53,8 @@ class Template:
 @lru_cache(maxsize=32)
 def native_circuit(template: Template, source: NoiseSource | None) -> QuantumCircuit:
     """The measured circuit in the machine's gates. Its parameters belong to one vector."""
+    if source and source.unchanged:
+        return native_circuit(template, source.unchanged)
     circuit = template.logical()
     require_only_gates(circuit)
     if source is None:

@@ -1,7 +1,7 @@
 """A device's or a profile's noise with changes to it, as `fit_noise` finds them or a user does."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +13,7 @@ from qkernel.errors import InputError
 from qkernel.noise.channels import unitary_ptm
 from qkernel.noise.profile import NoiseProfile
 from qkernel.noise.source import NoiseSource
-from qkernel.storage import content_hash, read_json, write_atomically
+from qkernel.storage import read_json, write_atomically
 
 if TYPE_CHECKING:
     from qkernel.noise.resolve import Noise
@@ -81,7 +81,7 @@ class AdjustedNoise:
         if self.rotations:
             source = _with_rotations(source, self.rotations)
         if not self.idle_relaxation:
-            source = replace(source, duration=None)
+            source = source.with_errors("no idle relaxation", duration=None)
         if not self.asymmetric_readout:
             source = source.with_symmetric_readout()
         if self.twirled:
@@ -89,11 +89,11 @@ class AdjustedNoise:
         changes = self._changes()
         name = f"{start.description['name']}, adjusted"
         description = start.description | {"name": name, "adjustments": changes}
-        return replace(source, description=description, key=content_hash(start.key, changes))
+        return source.with_errors("adjusted", description=description)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as in the JSON file."""
-        if not isinstance(self.start, str | NoiseProfile):
+        if not isinstance(self.start, str | NoiseProfile | AdjustedNoise):
             raise InputError("only noise that starts from a name or a NoiseProfile can be stored")
         start = self.start if isinstance(self.start, str) else self.start.to_dict()
         errors = {one.name: getattr(self, one.name) for one in fields(self) if not one.compare}
@@ -113,7 +113,7 @@ class AdjustedNoise:
             raise InputError(f"it must have kind {KIND!r} and format_version {FORMAT_VERSION}")
         try:
             if isinstance(values["start"], dict):
-                values["start"] = NoiseProfile.from_dict(values["start"])
+                values["start"] = noise_from_dict(values["start"])
             if isinstance(values.get("rotations"), dict):
                 by_name = values["rotations"].items()
                 values["rotations"] = {tuple(map(int, k.split("-"))): v for k, v in by_name}
@@ -139,6 +139,13 @@ class AdjustedNoise:
         return changes
 
 
+def noise_from_dict(stored: Mapping[str, Any]) -> NoiseProfile | AdjustedNoise:
+    """From the `to_dict` of either."""
+    if stored.get("kind") == KIND:
+        return AdjustedNoise.from_dict(stored)
+    return NoiseProfile.from_dict(stored)
+
+
 def _with_rotations(
     source: NoiseSource, rotations: Angles | Mapping[tuple[int, int], Angles]
 ) -> NoiseSource:
@@ -154,7 +161,7 @@ def _with_rotations(
         rotation = unitary_ptm(np.diag(np.exp(-0.5j * (np.array(angles) @ generators))))
         return rotation if noise is None else noise @ rotation
 
-    return replace(source, gate_noise=gate_noise)
+    return source.with_errors(rotations, gate_noise=gate_noise)
 
 
 def _angles(angles: Any) -> Angles:

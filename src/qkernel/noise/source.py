@@ -33,12 +33,19 @@ class NoiseSource:
     """Of an instruction on these qubits, in seconds. Unset where idle qubits come to no harm."""
     idle_noise: Callable[[int, float], np.ndarray | None] = lambda qubit, seconds: None
     """The PTM of a qubit that waits for so many seconds, if any."""
+    unchanged: "NoiseSource | None" = None
+    """The source from which this one differs only in its errors, so that both run one circuit."""
 
     def __hash__(self) -> int:
         return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, NoiseSource) and self.key == other.key
+
+    @property
+    def is_calibration(self) -> bool:
+        """Whether these are a device's own figures, which a real run seldom reaches."""
+        return self.description["kind"] == "backend" and "adjustments" not in self.description
 
     def with_transpiler(self, level: int, layout: tuple[int, ...] | None = None) -> "NoiseSource":
         """The same machine, with another optimization level or a fixed layout."""
@@ -51,7 +58,13 @@ class NoiseSource:
             placement = {"initial_layout": list(layout)} if layout else {}
             return self.transpiler_options(circuit) | {"optimization_level": level} | placement
 
-        return replace(self, key=content_hash(self.key, level, layout), transpiler_options=options)
+        key = content_hash(self.key, level, layout)
+        return replace(self, key=key, transpiler_options=options, unchanged=None)
+
+    def with_errors(self, name: object, **changes: Any) -> "NoiseSource":
+        """The same machine and circuits, with other errors. `name` tells them apart."""
+        key = content_hash(self.key, name)
+        return replace(self, key=key, unchanged=self.unchanged or self, **changes)
 
     def misread(self, qubits: Iterable[int]) -> np.ndarray:
         """Each qubit's chances of reading 0 as 1, and 1 as 0."""
@@ -80,10 +93,9 @@ class NoiseSource:
                 misread *= (1 - max(0, 1 - total) ** of_readout) / total
             return zero_effect(1 - misread[0], misread[1])
 
-        return replace(
-            self,
+        return self.with_errors(
+            (strength, of_readout),
             description=self.description | {"name": f"{strength:g} × {self.description['name']}"},
-            key=content_hash(self.key, strength, of_readout),
             gate_noise=gate_noise,
             zero_effect=readout,
             idle_noise=lambda qubit, seconds: self.idle_noise(qubit, strength * seconds),
@@ -95,7 +107,7 @@ class NoiseSource:
         def readout(qubit: int) -> np.ndarray:
             return np.r_[0.5, self.zero_effect(qubit)[1:]]
 
-        return replace(self, key=content_hash(self.key, "symmetric"), zero_effect=readout)
+        return self.with_errors("symmetric", zero_effect=readout)
 
     def twirled(self) -> "NoiseSource":
         """The same machine with its two-qubit gates and its measurements twirled.
@@ -108,9 +120,8 @@ class NoiseSource:
             noise = self.gate_noise(name, qubits)
             return _pauli_part(noise) if len(qubits) == 2 else noise
 
-        return replace(
-            self.with_symmetric_readout(),
-            key=content_hash(self.key, "twirled"),
+        return self.with_symmetric_readout().with_errors(
+            "twirled",
             gate_noise=gate_noise,
             idle_noise=lambda qubit, seconds: _pauli_part(self.idle_noise(qubit, seconds)),
         )

@@ -15,6 +15,7 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.request import Measurement, Request, describe_run
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions, readout_layout
+from qkernel.measuring.forecast import LIKELY_STRENGTH
 from qkernel.noise.channels import average_infidelity
 from qkernel.noise.halves import OPTIMIZATION_LEVEL
 from qkernel.noise.insertion import require_noise
@@ -124,13 +125,23 @@ def run(settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     return summary
 
 
-def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any]]:
-    """What the device would cost, and what its calibration predicts."""
+def dry_run(settings: Settings) -> tuple[Cost, dict[str, Any], dict[str, Any]]:
+    """What the device would cost, and what its calibration predicts: at best, and tripled."""
     if settings.device is None or settings.shots is None:
         raise InputError("a dry run needs a device and a number of shots")
     model = Simulation.of(settings.protocol, settings.device.noise_source())
     predicted = model.expected(settings.bases, shots=settings.shots)
-    return settings.device.cost(_requests(settings), settings.shots), _witnesses(predicted)
+    cost = settings.device.cost(_requests(settings), settings.shots)
+    return cost, _witnesses(predicted), _with_tripled_errors(model, settings.bases)
+
+
+def _with_tripled_errors(model: Simulation, bases: Sequence[str]) -> dict[str, Any]:
+    """A device's calibration gives only the best case."""
+    source = model.source
+    if source is None or not source.is_calibration:
+        return {}
+    tripled = Simulation.of(model.protocol, source.scaled(LIKELY_STRENGTH), circuit=model.circuit)
+    return _witnesses(tripled.expected(bases))
 
 
 def _noise_source(settings: Settings) -> NoiseSource | None:
@@ -192,6 +203,7 @@ def _summary(
         "readout_corrected": _witnesses(tallies, corrected=True) if can_correct else None,
         "ideal": _witnesses(ideal),
         "noisy": model.source and _witnesses(model.expected(settings.bases)),
+        "tripled": _with_tripled_errors(model, settings.bases),
         "noise": model.source and model.source.description,
         "circuit": None if settings.counts else sweeps.circuit_size(circuit),
         "collapse": collapse,

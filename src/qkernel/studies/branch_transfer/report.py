@@ -23,6 +23,7 @@ def columns(summary: Summary) -> dict[str, Summary]:
     found = {
         "Ideal": summary["ideal"],
         "Noise model": summary["noisy"],
+        "Model, errors × 3": summary.get("tripled"),
         title: {name: summary[name] for name in NAMES if summary[name]},
         "Readout-corrected": summary["readout_corrected"],
     }
@@ -72,6 +73,8 @@ def _result(summary: Summary) -> list[str | Rows]:
     ]
     if summary["noise"]:
         facts.append(f"The noise model is {describe_noise(summary['noise'])}, without shot noise")
+    if summary.get("tripled"):
+        facts.append("That is the best case: real runs have had about three times its errors")
     if summary["noise"] and summary["circuit"]:
         size = "Depth {depth}, with {two_qubit_gates} two-qubit gates"
         facts.append(size.format(**summary["circuit"]))

@@ -38,6 +38,7 @@ from qkernel.reporting.store import Part, store_parts
 from qkernel.reporting.study import reserved
 from qkernel.storage import Content
 from qkernel.studies.noise_impact.analysis import write_analysis
+from qkernel.studies.noise_impact.forecast import forecast
 from qkernel.studies.noise_impact.matrices import evaluate, evaluated_rows
 from qkernel.studies.noise_impact.results import SIMULATED_MODES, STUDY, boundary_grid
 
@@ -227,6 +228,7 @@ def _quantum(mode: str, split: Split, settings: Settings, bandwidth: float) -> P
         **_metrics(split, solver.predict(train), solver.predict(test)),
         **found.gram.provenance,
         **own_settings,
+        "forecast": forecast(model.kernel_),
         "raw_kernel": asdict(verify_kernel(found.train)),
         "psd": asdict(repair.diagnostics) if repair else None,
     }

@@ -4,7 +4,8 @@ from typing import Any
 
 from qkernel.devices.request import describe_run
 from qkernel.noise.source import describe_noise
-from qkernel.reporting.markdown import Rows, markdown_table
+from qkernel.reporting.markdown import Rows, escape, markdown_table
+from qkernel.studies.noise_impact.forecast import forecast_lines
 from qkernel.studies.noise_impact.results import MEASURED_MODES, MODES, TITLES
 
 _IMPACT_FIGURES = {
@@ -28,6 +29,7 @@ def write_report(analysis: dict[str, Any]) -> list[str]:
         "split. Models are compared by McNemar's exact test on the same test rows:",
         "\n".join(f"- {line}" for line in comparison_lines(analysis)),
         *_impact_section(analysis),
+        *(escape(f"{line}.") for line in forecast_lines(models)),
         "## Spectrum of the training matrix",
         markdown_table(_spectrum_rows(models)),
     ]
