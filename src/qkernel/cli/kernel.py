@@ -43,7 +43,8 @@ def execute(arguments: Namespace) -> Output:
     as_npy_path(arguments.output, "-o")
     check_number("--psd-epsilon", arguments.psd_epsilon, low=0)
     rows, columns = _rows(arguments)
-    training, landmarks = rows if columns is None else columns, None
+    training = rows if columns is None else columns
+    landmarks = None
     if arguments.landmarks:
         landmarks = choose_landmarks(len(training), arguments.landmarks, arguments.seed)
         columns = training[landmarks]
@@ -88,10 +89,8 @@ def _write(
     beside["counts"] = beside["counts"].with_suffix(".json")
     corrections: dict[Path, Content] = {}
     if estimate.errors is not None:
-        corrections = {
-            beside["unmitigated"]: estimate.raw_values,
-            beside["stderr"]: estimate.errors,
-        }
+        corrections[beside["unmitigated"]] = estimate.raw_values
+        corrections[beside["stderr"]] = estimate.errors
     files: dict[Path, Content] = {}
     repair = None
     if arguments.psd_project:

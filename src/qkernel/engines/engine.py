@@ -40,6 +40,16 @@ class Prepared(NamedTuple):
     """The most that truncation took from any row."""
 
 
+class Window(NamedTuple):
+    """Where pairs are written: the part of a matrix from a row and a column on."""
+
+    matrix: np.ndarray
+    top: int
+    left: int
+    is_gram: bool
+    """If so, only entries on and above the diagonal are evaluated, and copied below it."""
+
+
 @dataclass(frozen=True)
 class RowEngine:
     """A compiled circuit that is run once for each row of parameter values."""
@@ -78,17 +88,5 @@ class PairEngine(ABC):
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared: ...
 
     @abstractmethod
-    def pair(
-        self,
-        states: np.ndarray,
-        effects: np.ndarray,
-        out: np.ndarray,
-        corner: tuple[int, int],
-        *,
-        mirrored: bool,
-        n_threads: int,
-    ) -> None:
-        """Pair every state with every effect, into `out` from `corner` on.
-
-        If `mirrored`, only entries on and above `out`'s diagonal count, and are copied below it.
-        """
+    def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
+        """Pair every state with every effect."""

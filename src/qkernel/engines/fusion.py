@@ -47,7 +47,8 @@ def fuse(gates: Iterable[Block], levels: int) -> list[Block]:
     last: dict[int, int] = {}
     for position, gate in enumerate(gates):
         before = {last.get(qubit, -1) for qubit in gate.qubits}
-        if len(before) == 1 and (host := blocks.get(min(before))) and len(host.qubits) <= 2:
+        host = blocks.get(min(before))
+        if len(before) == 1 and host and len(host.qubits) <= 2:
             _absorb(host, gate, levels)
             continue
         block = blocks[position] = Block(gate.qubits, [])

@@ -4,13 +4,15 @@ from enum import IntEnum
 
 import numpy as np
 
+from qkernel.engines.engine import Window
 from qkernel.engines.jit import compiled
 from qkernel.engines.resources import run_tasks, threads_worth_starting
 
 # BLAS is near full speed on tiles of this side. Long vectors are taken in pieces that fit the
 # cache, but no shorter than BLAS needs.
 _TILE = 320
-_PIECE_ENTRIES, _SHORTEST_PIECE = 2**17, 256
+_PIECE_ENTRIES = 2**17
+_SHORTEST_PIECE = 256
 
 
 class Pairing(IntEnum):
@@ -25,24 +27,13 @@ class Pairing(IntEnum):
 
 
 def fill_pairs(
-    left: np.ndarray,
-    right: np.ndarray,
-    out: np.ndarray,
-    corner: tuple[int, int],
-    pairing: Pairing,
-    *,
-    mirrored: bool,
-    n_threads: int,
+    left: np.ndarray, right: np.ndarray, into: Window, pairing: Pairing, n_threads: int
 ) -> None:
-    """Pair every row of `left` with every row of `right`, into `out` from `corner` on.
-
-    If `mirrored`, only entries on and above `out`'s diagonal are evaluated, and copied below it.
-    """
-    top, first_column = corner
+    """Pair every row of `left` with every row of `right`."""
     length = left.shape[1] // 2 if pairing == Pairing.SQUARED_OVERLAP else left.shape[1]
     work = len(left) * len(right) * (left.shape[1] + 32) // 4 + left.size + right.size
     n_threads = threads_worth_starting(work, n_threads)
-    on_diagonal = mirrored and top == first_column
+    on_diagonal = into.is_gram and into.top == into.left
     row_spans = even_spans(len(left), _TILE)
     # A few rows against many make wide tiles.
     column_spans = (
@@ -60,9 +51,8 @@ def fill_pairs(
         x = left[rows]
         y = x if left is right and rows == columns else right[columns]
         products = _products(x, y, length, n_parts)
-        write_tile(
-            products, out, top + rows.start, first_column + columns.start, int(pairing), mirrored
-        )
+        corner = into.top + rows.start, into.left + columns.start
+        write_tile(products, into.matrix, *corner, int(pairing), into.is_gram)
 
     if len(tiles) < 2 * n_threads and length >= _SHORTEST_PIECE * n_threads:
         for tile in tiles:  # too few to share out, so the threads split the vectors instead
@@ -117,17 +107,20 @@ def _complex_products(x: np.ndarray, y: np.ndarray, piece: slice) -> np.ndarray:
 
 @compiled
 def write_tile(
-    products: np.ndarray, out: np.ndarray, top: int, left: int, pairing: int, mirrored: bool
+    products: np.ndarray, out: np.ndarray, top: int, left: int, pairing: int, is_gram: bool
 ) -> None:
     _, height, width = products.shape
     for i in range(height):
-        start = max(0, top + i - left) if mirrored else 0
-        first, target = products[0, i, start:], out[top + i, left + start : left + width]
+        start = max(0, top + i - left) if is_gram else 0
+        first = products[0, i, start:]
+        target = out[top + i, left + start : left + width]
         # Rounding can take a probability just past 0 or 1.
         if pairing == Pairing.SQUARED_OVERLAP:
-            second, both = products[1, i, start:], products[2, i, start:]
+            second = products[1, i, start:]
+            both = products[2, i, start:]
             for j in range(len(target)):
-                real, imaginary = both[j] - first[j] - second[j], first[j] - second[j]
+                real = both[j] - first[j] - second[j]
+                imaginary = first[j] - second[j]
                 target[j] = min(real * real + imaginary * imaginary, 1.0)
         elif pairing == Pairing.SIGNED_DOT:
             for j in range(len(target)):
@@ -136,7 +129,7 @@ def write_tile(
             for j in range(len(target)):
                 value = first[j] ** 2 if pairing == Pairing.SQUARED_DOT else max(first[j], 0.0)
                 target[j] = min(value, 1.0)
-    if mirrored:
+    if is_gram:
         mirror(out, top, top + height, left, left + width)
 
 
@@ -144,6 +137,7 @@ def write_tile(
 def mirror(matrix: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
     """Copy the part of a rectangle that lies above the diagonal to its place below it."""
     for j in range(left, right):
-        source, target = matrix[top : min(bottom, j), j], matrix[j, top:]
+        source = matrix[top : min(bottom, j), j]
+        target = matrix[j, top:]
         for i in range(len(source)):
             target[i] = source[i]

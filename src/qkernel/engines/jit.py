@@ -5,8 +5,9 @@ LLVM maps the types to whatever vector registers the processor has.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numba
@@ -18,10 +19,12 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 4
 
 
-def aligned(size: int, lanes: int) -> np.ndarray:
-    """An empty array of shape (size, lanes), with no vector across two cache lines."""
-    padded = np.empty(size * lanes + 8)
-    return padded[-padded.ctypes.data % 64 // 8 :][: size * lanes].reshape(size, lanes)
+def aligned(sizes: Sequence[int], lanes: int) -> list[np.ndarray]:
+    """An empty array of (size, lanes) for each size, with no vector across two cache lines."""
+    padded = np.empty(sum(sizes) * lanes + 8)
+    skipped = -padded.ctypes.data % 64 // 8  # the numbers before the next 64-byte boundary
+    vectors = padded[skipped : skipped - 8].reshape(-1, lanes)
+    return [vectors[start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
 class _DisposableCache(FunctionCache):

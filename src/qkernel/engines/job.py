@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.engine import PairEngine, Prepared
+from qkernel.engines.engine import PairEngine, Prepared, Window
 from qkernel.engines.resources import (
     SURELY_AVAILABLE,
     available_memory,
@@ -26,7 +26,8 @@ class Memo:
         self._last: tuple[PairEngine, np.ndarray, Prepared] | None = None
 
     def effects(self, engine: PairEngine, values: np.ndarray, n_threads: int) -> Prepared:
-        if (last := self._last) and last[0] is engine and np.array_equal(last[1], values):
+        last = self._last  # another thread may replace it
+        if last and last[0] is engine and np.array_equal(last[1], values):
             return last[2]
         self._last = last = None  # before its successor is made
         prepared = engine.prepare(values, as_effects=True, n_threads=n_threads)
@@ -97,12 +98,14 @@ class Job:
         self, n_threads: int, max_memory: int | None = None, memo: Memo | None = None
     ) -> tuple[np.ndarray, float]:
         """The matrix, and the most weight that truncation took from any row."""
-        engine, is_gram = self.engine, self.columns is None
+        engine = self.engine
+        is_gram = self.columns is None
         columns = self.rows if self.columns is None else self.columns
         block_rows, n_threads = self._plan(n_threads, max_memory)
         if block_rows < max(self.shape):
             self.check_rows()
-        out, discarded = np.empty(self.shape), 0.0
+        out = np.empty(self.shape)
+        discarded = 0.0
         length = engine.footprint.row_bytes // 8 or columns.shape[1]
         with single_threaded_blas(out.size * length):
             for top in range(0, len(out), block_rows):
@@ -116,22 +119,19 @@ class Job:
                         values = columns[first : first + block_rows]
                         right = engine.prepare(values, as_effects=True, n_threads=n_threads)
                     discarded = max(discarded, left.discarded_weight, right.discarded_weight)
-                    corner = top, first
-                    engine.pair(
-                        left.rows, right.rows, out, corner, mirrored=is_gram, n_threads=n_threads
-                    )
+                    engine.pair(left.rows, right.rows, Window(out, top, first, is_gram), n_threads)
                     del right  # before its successor is made
                 del left
         return out, discarded
 
     def room_beside_result(self) -> int:
         """The bytes that stay free once the matrix is in memory."""
-        (height, width), available = self.shape, available_memory()
+        height, width = self.shape
+        needed = 8 * height * width
+        available = available_memory()
         way_out = "write it to a file with out='K.npy', or use `n_landmarks`"
-        require_memory(
-            8 * height * width, available, f"a {height} × {width} kernel matrix", way_out
-        )
-        return available - 8 * height * width
+        require_memory(needed, available, f"a {height} × {width} kernel matrix", way_out)
+        return available - needed
 
     def require_states_fit(self, room: int, *, is_chosen: bool) -> None:
         purpose = f"simulating {self.engine.details['qubits']} qubits"
@@ -140,12 +140,14 @@ class Job:
 
     def _plan(self, n_threads: int, max_memory: int | None) -> tuple[int, int]:
         """How many rows to prepare at a time, and with how many threads."""
-        footprint, (height, width) = self.engine.footprint, self.shape
-        scratch, least = footprint.scratch_bytes, footprint.least_bytes
+        height, width = self.shape
+        footprint = self.engine.footprint
+        scratch = footprint.scratch_bytes
         whole = 8 * height * width + footprint.row_bytes * (height + width) + scratch * n_threads
         if whole <= min(SURELY_AVAILABLE, max_memory or SURELY_AVAILABLE):
             return max(height, width), n_threads
 
+        least = footprint.least_bytes
         room = self.room_beside_result()
         room = min(room, max_memory or room)
         self.require_states_fit(room, is_chosen=room == max_memory)

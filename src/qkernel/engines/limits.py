@@ -27,7 +27,8 @@ def room_within_limits() -> list[int]:
         limit = limit_file.read_text().strip()
         if limit.isdecimal() and int(limit) < _NO_LIMIT:
             room.append(int(limit) - max(used.rss, _used_by_group(limit_file.parent, counter)))
-    if megabytes := _slurm_megabytes():  # some clusters enforce it by polling, without a cgroup
+    megabytes = _slurm_megabytes()
+    if megabytes:  # some clusters enforce it by polling, without a cgroup
         room.append(megabytes * 2**20 - used.rss)
     return room
 
@@ -62,10 +63,12 @@ def _used_by_group(folder: Path, counter: str) -> int:
 
 def _slurm_megabytes() -> int:
     """The job's share of this node; 0 if it has all of it, or there is no job."""
+    n_cpus = number_in_environment("SLURM_CPUS_ON_NODE") or 1
+    per_cpu = number_in_environment("SLURM_MEM_PER_CPU")
+    return number_in_environment("SLURM_MEM_PER_NODE") or per_cpu * n_cpus
 
-    def number(name: str) -> int:
-        text = os.environ.get(name, "")
-        return int(text) if text.isdecimal() else 0
 
-    n_cpus = number("SLURM_CPUS_ON_NODE") or 1
-    return number("SLURM_MEM_PER_NODE") or number("SLURM_MEM_PER_CPU") * n_cpus
+def number_in_environment(name: str) -> int:
+    """The variable's value; 0 if it is unset, or no whole number."""
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else 0

@@ -2,6 +2,9 @@
 
 Every working array has shape (n, LANES), with one row of the data in each lane. A complex number
 takes two entries, the real part first.
+
+A set of bits is a mask, an integer in which they are set. A loop over all settings of some bits
+counts through the subsets of their mask with `_next_subset`, from 0 until it is back at 0.
 """
 
 import math
@@ -77,10 +80,13 @@ def run(
         _fill(state, 0, len(state), 0.0)
         _fill(state, 0, 1, 1.0)
         for number in range(len(tables.sweeps)):
-            sweep, frame = tables.sweeps[number], tables.frames[number]
-            is_in_order, position = True, 0
-            for bit in range(trailing_zeros(len(buffer))):
+            sweep = tables.sweeps[number]
+            frame = tables.frames[number]
+            # A chunk whose bits are all at their own addresses lies in one piece: no need to copy.
+            is_in_order = True
+            for bit in range(trailing_zeros(len(buffer))):  # log₂ of a power of two
                 is_in_order &= frame[bit] == 1 << bit
+            position = 0  # the index of the chunk's first entry
             while True:
                 address = _address(frame, position)
                 in_place = is_in_order and address % len(buffer) == 0
@@ -117,15 +123,17 @@ def _apply_steps(
 
 @inlined
 def _address(frame: np.ndarray, index: int) -> int:
+    """The XOR of `frame[bit]` over the bits that are set in the index."""
     address = 0
     for bit in range(len(frame)):
-        address ^= frame[bit] * (index >> bit & 1)
+        address ^= frame[bit] * ((index >> bit) & 1)
     return address
 
 
 @inlined
 def _next_subset(subset: int, mask: int) -> int:
     """The next larger number made of the mask's bits; 0 after the last."""
+    # Subtracting the mask is adding ~mask + 1, and those ones carry the 1 across the mask's gaps.
     return (subset - mask) & mask
 
 
@@ -142,9 +150,11 @@ def _write_rows(state: np.ndarray, out: np.ndarray, row: int, count: int) -> Non
     for start in range(0, half, 128):  # a piece that stays in cache for all lanes
         piece = state[2 * start : 2 * start + 256]
         for lane in range(count):
-            even, odd = out[row + lane, start:], out[row + lane, half + start :]
+            even = out[row + lane, start:]
+            odd = out[row + lane, half + start :]
             for i in range(len(piece) // 2):
-                even[i], odd[i] = piece[2 * i, lane], piece[2 * i + 1, lane]
+                even[i] = piece[2 * i, lane]
+                odd[i] = piece[2 * i + 1, lane]
 
 
 @compiled
@@ -155,8 +165,10 @@ def _build_matrices(
     coefficients: np.ndarray,
     previous: np.ndarray,
 ) -> None:
+    """Multiply out each block's factors, for the angles of these rows."""
     for factor in factors:
-        matrix, size = factor.matrix, factor.size
+        matrix = factor.matrix
+        size = factor.size
         if not factor.is_first:
             for i in range(size * size):
                 store(previous, i, load(coefficients, matrix + i))
@@ -164,7 +176,8 @@ def _build_matrices(
         cos, sin = _load_complex(phases, factor.angle)
         for entry in entries[factor.start : factor.stop]:
             value = splat(entry.fixed) + splat(entry.cos) * cos + splat(entry.sin) * sin
-            target, source = matrix + entry.row * size, entry.column * size
+            target = matrix + entry.row * size
+            source = entry.column * size
             if factor.is_first:
                 store(coefficients, target + entry.column, value)
                 continue
@@ -178,31 +191,32 @@ def _copy_chunk(
     state: np.ndarray, chunk: np.ndarray, frame: np.ndarray, start: int, back: bool
 ) -> None:
     """Copy the chunk whose first entry is at `start` out of the state, or back into it."""
-    # Only a state of two or more qubits has a frame, and bit 0 is always at address 1.
+    # Eight entries move at a time: a pair, since bit 0 is always at address 1, for each setting
+    # of bits 1 and 2. Only a state of two or more qubits is ever copied, so those bits exist.
     offsets = (0, frame[1], frame[2], frame[1] ^ frame[2])
-    local, address, n_groups = 0, start, len(chunk) // 8
+    n_groups = len(chunk) // 8
+    local = 0
+    address = start
     for count in range(1, n_groups + 1):
         for i in range(4):
-            here, there = local // 2 + i, (address ^ offsets[i]) // 2
+            here = local // 2 + i
+            there = (address ^ offsets[i]) // 2
             if back:
                 _store_complex(state, there, _load_complex(chunk, here))
             else:
                 _store_complex(chunk, here, _load_complex(state, there))
-        if count < n_groups:  # Gray-code order, where one bit changes at a time
+        # In Gray-code order one bit changes at a time, the lowest that is set in the count.
+        # So the next address takes one XOR.
+        if count < n_groups:
             bit = trailing_zeros(count) + 3
             local ^= 1 << bit
             address ^= frame[bit]
 
 
 @inlined
-def _gather_four(array: np.ndarray, start: int, offsets: tuple) -> tuple:
+def _gather_four(array: np.ndarray, at: int, offsets: tuple) -> tuple:
     a, b, c, d = offsets
-    return (
-        load(array, start + a),
-        load(array, start + b),
-        load(array, start + c),
-        load(array, start + d),
-    )
+    return load(array, at + a), load(array, at + b), load(array, at + c), load(array, at + d)
 
 
 @inlined
@@ -215,12 +229,16 @@ def _apply_small(
     chunk: np.ndarray, step: Any, indices: np.ndarray, coefficients: np.ndarray
 ) -> None:
     """A 4 × 4 matrix, in registers. Each coefficient serves two places at once."""
-    first, second = indices[step.start + 1], indices[step.start + 2]
+    first = indices[step.start + 1]
+    second = indices[step.start + 2]
     offsets = (0, first, second, first + second)
-    matrix, spectators, a = step.matrix, step.spectators, 0
+    matrix = step.matrix
+    spectators = step.spectators
+    a = 0
     while True:
         b = _next_subset(a, spectators)
-        at_a, at_b = _gather_four(chunk, a, offsets), _gather_four(chunk, b, offsets)
+        at_a = _gather_four(chunk, a, offsets)
+        at_b = _gather_four(chunk, b, offsets)
         for i in range(4):
             row = _gather_four(coefficients, matrix + 4 * i, _ADJACENT)
             store(chunk, a + offsets[i], _dot(row, at_a))
@@ -239,9 +257,11 @@ def _apply_sparse(
     gathered: np.ndarray,
 ) -> None:
     """A larger matrix, skipping its zeros. Each coefficient serves four places at once."""
-    size, spectators = step.size, step.spectators
+    size = step.size
+    spectators = step.spectators
     offsets = indices[step.start :]
-    row_ends, columns = offsets[size:], offsets[2 * size :]
+    row_ends = offsets[size:]
+    columns = offsets[2 * size :]
     a = 0
     while True:
         # With fewer than four places these wrap round, and one is merely computed twice.
@@ -254,11 +274,12 @@ def _apply_sparse(
             store(gathered, 4 * i + 1, load(chunk, b + offset))
             store(gathered, 4 * i + 2, load(chunk, c + offset))
             store(gathered, 4 * i + 3, load(chunk, d + offset))
-        k, matrix_row = 0, step.matrix
+        k = 0
+        matrix_row = step.matrix
         for i in range(size):
             at_a = at_b = at_c = at_d = splat(0.0)
             while k < row_ends[i]:
-                column = columns[np.uint64(k)]
+                column = columns[np.uint64(k)]  # unsigned, to skip the test for a negative index
                 coefficient = load(coefficients, matrix_row + column)
                 values = _gather_four(gathered, 4 * column, _ADJACENT)
                 at_a = at_a + coefficient * values[0]
@@ -305,9 +326,15 @@ def _multiply(array: np.ndarray, index: int, factor: tuple) -> None:
 
 @inlined
 def _is_odd(bits: int) -> bool:
+    """Whether an odd number of bits is set. XOR of a number's two halves keeps that parity."""
     for shift in (32, 16, 8, 4, 2, 1):
         bits ^= bits >> shift
     return bits & 1 == 1
+
+
+@inlined
+def _without_lowest_bit(bits: int) -> int:
+    return bits & (bits - 1)  # the borrow stops at the lowest bit that is set
 
 
 @compiled
@@ -328,9 +355,12 @@ def _apply_phases(
 
     for term in terms:
         phase = _load_complex(phases, term.angle)
-        mask, flipped = term.mask >> 1 & n_amplitudes - 1, _is_odd(term.mask & position)
-        others = mask & mask - 1
-        if not use_table or others & others - 1:
+        # The term's qubits within the chunk. Bit 0 only tells real from imaginary parts.
+        mask = (term.mask >> 1) & (n_amplitudes - 1)
+        # Its other qubits are the same all over the chunk, and can only flip the parity.
+        flipped = _is_odd(term.mask & position)
+        others = _without_lowest_bit(mask)
+        if not use_table or _without_lowest_bit(others):  # three qubits or more
             _apply_term(chunk, mask, flipped, phase)
             continue
         if flipped:  # z^(1 − p) = z · conj(z)^p
@@ -367,6 +397,6 @@ def _apply_term(chunk: np.ndarray, mask: int, flipped: bool, phase: tuple) -> No
     for count in range(1, len(chunk) // 2 + 1):
         if flipped:
             _multiply(chunk, index, phase)
-        changed = count & -count
+        changed = count & -count  # the lowest bit that is set in the count
         index ^= changed
-        flipped ^= mask & changed != 0
+        flipped ^= (mask & changed) != 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -44,13 +45,9 @@ def statevector_rows(task: Task) -> RowEngine:
         _fill_bloch_vectors(vectors, positions[: len(positions) // 2], out)
         return out
 
-    details = task.details("statevector")
-    footprint = program_footprint(program)
-    if task.measured:
-        return RowEngine(
-            details, footprint, "outcomes", partial(_reduced_vectors, program, chances)
-        )
-    return RowEngine(details, footprint, "bloch", partial(_reduced_vectors, program, bloch_vectors))
+    run = partial(_reduced_vectors, program, chances if task.measured else bloch_vectors)
+    gives: Literal["outcomes", "bloch"] = "outcomes" if task.measured else "bloch"
+    return RowEngine(task.details("statevector"), program_footprint(program), gives, run)
 
 
 def _reduced_vectors(

@@ -16,6 +16,7 @@ from qkernel.feature_maps.angles import Angle, angle_function
 
 # Matrix entries below this are rounding left over from cos(π/2) and the like.
 _NEGLIGIBLE = 1e-15
+_WORK_PER_TASK = 10**8
 
 
 @dataclass(frozen=True)
@@ -45,26 +46,29 @@ class Program:
     def positions(self, bits: Iterable[int]) -> np.ndarray:
         """Where the entries are in which only these bits may be set, the first varying fastest."""
         addresses = np.zeros(1, int)
-        for bit in bits:
+        for bit in bits:  # each doubles the list: the entries without it, then those with it
             addresses = np.concatenate([addresses, addresses ^ self.frame[bit]])
-        return addresses >> 1 | (addresses & 1) << self.n_bits - 1
+        # The loops write the even addresses first, so the lowest bit has become the highest.
+        return (addresses >> 1) | ((addresses & 1) << (self.n_bits - 1))
 
     def vectors(self, angles: np.ndarray, n_threads: int) -> np.ndarray:
         """One vector for each column of an `angle_table`."""
-        angles, n_rows = np.ascontiguousarray(angles), angles.shape[1]
+        angles = np.ascontiguousarray(angles)
+        n_rows = angles.shape[1]
         vectors = np.empty((n_rows, 2**self.n_bits))
         threads = threads_worth_starting(n_rows * self.work_per_row, n_threads)
         # Short tasks balance the threads, and let Ctrl-C through.
-        step = LANES * max(1, min(n_rows // (4 * threads), 10**8 // self.work_per_row) // LANES)
+        most_rows = min(n_rows // (4 * threads), _WORK_PER_TASK // self.work_per_row)
+        step = LANES * max(1, most_rows // LANES)
         tasks = [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-        run_tasks(lambda: self.runner(angles, vectors), tasks, threads)
+        run_tasks(lambda: self._runner(angles, vectors), tasks, threads)
         return vectors
 
-    def runner(self, angles: np.ndarray, out: np.ndarray) -> Callable[[range], None]:
+    def _runner(self, angles: np.ndarray, out: np.ndarray) -> Callable[[range], None]:
         """A function, for one thread, that fills the given rows of `out`."""
         chunk_size = 2 ** min(self.n_bits, CHUNK_BITS)
         sizes = [2**self.n_bits, chunk_size, loops.WORK_SIZE, self.n_coefficients]
-        scratch = [aligned(size, LANES) for size in sizes]
+        scratch = aligned(sizes, LANES)
         return lambda rows: loops.run(self.tables, angles, rows.start, rows.stop, out, *scratch)
 
 
@@ -87,7 +91,7 @@ def assemble(
         factors=np.array(assembler.factors, loops.FACTOR),
         entries=np.array(assembler.entries, loops.ENTRY),
     )
-    angles = angle_function(list(assembler.angles.values()), parameters)
+    angles = angle_function([angle for _, angle in assembler.angles.values()], parameters)
     return Program(n_bits, angles, tables, assembler.n_coefficients, frame)
 
 
@@ -103,29 +107,36 @@ class _Assembler:
         self.terms: list[tuple] = []
         self.factors: list[tuple] = []
         self.entries: list[tuple] = []
-        self.angles: dict[str, Angle] = {}
-        self.angle_numbers: dict[str, int] = {}
+        self.angles: dict[str, tuple[int, Angle]] = {}
         self.matrices: dict[tuple, tuple[int, np.ndarray]] = {}
         self.n_coefficients = 0
 
     def add_sweep(self, sweep: Sweep) -> None:
+        """A set of bits becomes a mask, with the bits of a chunk as its lowest."""
+
         def mask(bits: Iterable[int]) -> int:
             return sum(1 << sweep.bits.index(bit) for bit in bits)
 
-        first_step, reached, inside = len(self.steps), mask(sweep.reached), 2**CHUNK_BITS - 1
+        first_step = len(self.steps)
+        inside = 2**CHUNK_BITS - 1
+        # An entry is still 0 if any bit outside this mask is set, so the loops never visit it.
+        reached = mask(sweep.reached)
         for step in sweep.steps:
             if isinstance(step, Diagonal):
                 start = len(self.terms)
-                for qubits, angle in step.terms:
+                for qubits, angle in step.terms:  # bit 0 is no qubit's, and has no say in a parity
                     self.terms.append((mask(self.bits_of(qubits)[1:]), self._angle_number(angle)))
                 self.steps.append((0, 0, start, len(self.terms), 0))
             else:
                 bits = needed_bits(step, self.bits_of)
+                # The matrix mixes the entries at all settings of its own bits. It is applied once
+                # for each setting of the chunk's other bits, the spectators.
                 offsets = [0]
                 for bit in bits:
                     offsets += [offset | mask([bit]) for offset in offsets]
                 self._add_block(step, offsets, spectators=reached & inside & ~mask(bits))
                 reached |= mask(bits)
+        # The bits outside a chunk say which chunk it is.
         self.sweeps.append((first_step, len(self.steps), reached & ~inside))
         self.frames.append([sweep.frame[bit] for bit in sweep.bits])
 
@@ -160,5 +171,5 @@ class _Assembler:
         return self.matrices[key]
 
     def _angle_number(self, angle: Angle) -> int:
-        self.angles.setdefault(str(angle), angle)
-        return self.angle_numbers.setdefault(str(angle), len(self.angle_numbers))
+        number, _ = self.angles.setdefault(str(angle), (len(self.angles), angle))
+        return number

@@ -1,6 +1,5 @@
 """Threads and memory."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from qkernel.checks import check_count
-from qkernel.engines.limits import room_within_limits
+from qkernel.engines.limits import number_in_environment, room_within_limits
 from qkernel.storage import format_bytes
 
 Task = TypeVar("Task")
@@ -40,10 +39,8 @@ _blas_limit = threading.Lock()
 def thread_count(n_jobs: int | None) -> int:
     """Threads for `n_jobs`. Unset, it is every core that the usual variables allow."""
     if n_jobs is None:
-        limits = [os.environ.get(name, "") for name in _THREAD_VARIABLES]
-        return min(
-            [_cpu_count(), *(int(text) for text in limits if text.isdecimal() and int(text))]
-        )
+        limits = filter(None, map(number_in_environment, _THREAD_VARIABLES))
+        return min([_cpu_count(), *limits])
     if n_jobs == 0 or check_count("n_jobs", n_jobs, least=-sys.maxsize) > 0:
         return check_count("n_jobs", n_jobs)
     return max(1, _cpu_count() + 1 + n_jobs)
@@ -117,10 +114,6 @@ def require_free(needed: int, purpose: str, way_out: str) -> None:
         require_memory(needed, available_memory(), purpose, way_out)
 
 
-def require_entries(count: int, purpose: str) -> None:
-    """Refuse work that holds this many numbers at once, unless they fit."""
-    require_free(8 * count, purpose, "use fewer rows")
-
-
 def require_matrices(count: int, n_rows: int, purpose: str) -> None:
-    require_entries(count * n_rows**2, f"{purpose} on {n_rows} rows")
+    """Refuse work that holds this many square matrices at once, unless they fit."""
+    require_free(8 * count * n_rows**2, f"{purpose} on {n_rows} rows", "use fewer rows")

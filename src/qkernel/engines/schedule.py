@@ -49,7 +49,8 @@ def schedule(
     frame = [1 << bit for bit in range(n_bits)]
     reached = {0}
     waiting: list[Block | Diagonal] = []
-    waiting_frame, waiting_reached = tuple(frame), frozenset(reached)
+    waiting_frame = tuple(frame)
+    waiting_reached = frozenset(reached)
     for step in steps:
         if isinstance(step, CX):
             control, target = bits_of(step.qubits)[-2:]
@@ -59,7 +60,9 @@ def schedule(
             continue
         if tuple(frame) != waiting_frame:
             sweeps += _sweeps(waiting, waiting_frame, waiting_reached, bits_of)
-            waiting, waiting_frame, waiting_reached = [], tuple(frame), frozenset(reached)
+            waiting = []
+            waiting_frame = tuple(frame)
+            waiting_reached = frozenset(reached)
         waiting.append(step)
         reached.update(needed_bits(step, bits_of))
     return [*sweeps, *_sweeps(waiting, waiting_frame, waiting_reached, bits_of)], tuple(frame)
@@ -77,7 +80,9 @@ def _sweeps(
 ) -> Iterator[Sweep]:
     while steps:
         chosen = {0}  # with bit 0 inside, a chunk is made of whole cache lines
-        taken, postponed, blocked = [], [], set[int]()
+        taken = []
+        postponed = []
+        blocked: set[int] = set()
         for step in steps:
             wider = chosen.union(needed_bits(step, bits_of))
             if len(wider) <= CHUNK_BITS and blocked.isdisjoint(step.qubits):
@@ -89,4 +94,5 @@ def _sweeps(
         by_priority = sorted(range(len(frame)), key=lambda bit: bit not in chosen)
         bits = sorted(by_priority[:CHUNK_BITS]) + by_priority[CHUNK_BITS:]
         yield Sweep(bits, frame, reached, taken)
-        steps, reached = postponed, reached | chosen
+        steps = postponed
+        reached |= chosen

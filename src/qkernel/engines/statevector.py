@@ -77,7 +77,8 @@ def _layers(gates: list[Elementary]) -> list[list[Elementary]]:
             (layers[number] if in_complex_block[qubit] else waiting[qubit]).append(gate)
             continue
         is_cx = isinstance(gate, CX)
-        number += number % 2 != is_cx
+        if is_cx != (number % 2 == 1):  # this layer is of the other kind
+            number += 1
         for qubit in gate.qubits:
             phases = waiting.pop(qubit, [])
             layers[number] += phases
@@ -103,7 +104,7 @@ def _merge_phases(layer: Iterable[Elementary]) -> list[Diagonal | CX]:
         elif isinstance(gate, CX):
             parity[gate.qubits[1]] = held[0] ^ held[1]
             flips.append(gate)
-    return [Diagonal(terms), *flips] if terms else [*flips]
+    return [Diagonal(terms), *flips] if terms else list(flips)
 
 
 def _real_blocks(layer: Iterable[Elementary]) -> Iterator[Block]:
@@ -119,7 +120,8 @@ def _real_blocks(layer: Iterable[Elementary]) -> Iterator[Block]:
     real = [block for block in blocks if _is_real(block) and uses[block.qubits[0]] == 1]
     paired: set[int] = set()
     for low, high in zip(real[0::2], real[1::2], strict=False):
-        paired.update(qubits := low.qubits + high.qubits)
+        qubits = low.qubits + high.qubits
+        paired.update(qubits)
         yield fixed_block(qubits, np.kron(high.factors[0].parts[0], low.factors[0].parts[0]).real)
     for block in blocks:
         if block.qubits[0] not in paired:
@@ -133,7 +135,9 @@ def _is_real(block: Block) -> bool:
 
 
 def _as_real(matrices: np.ndarray) -> np.ndarray:
+    """Each entry a + ib as the block [[a, −b], [b, a]]."""
     real = np.empty((len(matrices), 2 * matrices.shape[1], 2 * matrices.shape[2]))
     real[:, 0::2, 0::2] = real[:, 1::2, 1::2] = matrices.real
-    real[:, 1::2, 0::2], real[:, 0::2, 1::2] = matrices.imag, -matrices.imag
+    real[:, 1::2, 0::2] = matrices.imag
+    real[:, 0::2, 1::2] = -matrices.imag
     return real

@@ -30,34 +30,31 @@ class EngineKind(NamedTuple):
     for_rows: Callable[[Task], RowEngine | None]
     least_bytes: Callable[[int], int]
     """For so many qubits, known before any circuit is built."""
-    runs_exact: bool
-    runs_noisy: bool
+    modes: set[str]
+    """Whether it simulates "exact" circuits, "noisy" ones, or both."""
     is_automatic: bool = True
 
 
 # "auto" asks them in this order.
 ENGINES = {
-    "mps": EngineKind(mps.chain_pairs, mps.chain_rows, lambda n_qubits: 0, True, True),
+    "mps": EngineKind(mps.chain_pairs, mps.chain_rows, lambda n_qubits: 0, {"exact", "noisy"}),
     "statevector": EngineKind(
         vectors.statevector_pairs,
         outcomes.statevector_rows,
         lambda n_qubits: vectors.state_footprint(n_qubits, is_noisy=False).least_bytes,
-        runs_exact=True,
-        runs_noisy=False,
+        modes={"exact"},
     ),
     "density": EngineKind(
         vectors.density_pairs,
         outcomes.density_rows,
         lambda n_qubits: vectors.state_footprint(n_qubits, is_noisy=True).least_bytes,
-        runs_exact=False,
-        runs_noisy=True,
+        modes={"noisy"},
     ),
     "aer": EngineKind(
         trajectories.trajectory_pairs,
         trajectories.trajectory_rows,
         trajectories.trajectory_bytes,
-        runs_exact=False,
-        runs_noisy=True,
+        modes={"noisy"},
         is_automatic=False,
     ),
 }
@@ -109,7 +106,7 @@ def engine_name(engine: str, max_bond: int | None, is_noisy: bool) -> str:
         if engine not in ("auto", "mps"):
             raise InputError(f"`max_bond` applies to the mps engine, but engine is {engine!r}")
         return "mps"
-    if engine != "auto" and not _runs(ENGINES[engine], is_noisy):
+    if engine != "auto" and _mode(is_noisy) not in ENGINES[engine].modes:
         if is_noisy:
             raise InputError(f"the {engine} engine has no noise; use auto, density, mps or aer")
         raise InputError(f"the {engine} engine simulates noise; give some, or use engine auto")
@@ -132,16 +129,16 @@ def require_room(engine: str, n_qubits: int, is_noisy: bool) -> None:
 def _candidates(task: Task) -> Iterator[EngineKind]:
     """Each is checked for memory only once those before it have declined."""
     for name, kind in ENGINES.items():
-        is_open = task.engine == "auto" and kind.is_automatic and _runs(kind, task.is_noisy)
+        is_open = task.engine == "auto" and kind.is_automatic and _mode(task.is_noisy) in kind.modes
         if is_open or name == task.engine:
             if kind.least_bytes(len(task.qubits)):
                 require_room(task.engine, len(task.qubits), task.is_noisy)
             yield kind
 
 
-def _runs(kind: EngineKind, is_noisy: bool) -> bool:
-    return kind.runs_noisy if is_noisy else kind.runs_exact
+def _mode(is_noisy: bool) -> str:
+    return "noisy" if is_noisy else "exact"
 
 
 def _purpose(n_qubits: int, is_noisy: bool) -> str:
-    return f"{'noisy' if is_noisy else 'exact'} simulation of {n_qubits} qubits"
+    return f"{_mode(is_noisy)} simulation of {n_qubits} qubits"

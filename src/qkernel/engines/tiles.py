@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import combinations_with_replacement, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ def tiles(
     side = _side(job, tile_bytes, at_once)
     bands, strips = (even_spans(count, side) for count in job.shape)
     is_gram = job.columns is None
-    places = ((rows, columns) for i, rows in enumerate(bands) for columns in strips[i * is_gram :])
+    places = combinations_with_replacement(bands, 2) if is_gram else product(bands, strips)
     count = len(bands) * (len(bands) + 1) // 2 if is_gram else len(bands) * len(strips)
     done: Iterator[Tile]
     if n_workers == 1:

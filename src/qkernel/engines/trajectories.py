@@ -11,7 +11,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Instruction, Parameter
 from qiskit.quantum_info import PTM, Kraus
 
-from qkernel.engines.engine import Footprint, PairEngine, Prepared, RowEngine
+from qkernel.engines.engine import Footprint, PairEngine, Prepared, RowEngine, Window
 from qkernel.engines.gram import even_spans
 from qkernel.engines.task import Task
 from qkernel.feature_maps import FeatureMap
@@ -56,22 +56,13 @@ class TrajectoryEngine(PairEngine):
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
         return Prepared(values)
 
-    def pair(
-        self,
-        states: np.ndarray,
-        effects: np.ndarray,
-        out: np.ndarray,
-        corner: tuple[int, int],
-        *,
-        mirrored: bool,
-        n_threads: int,
-    ) -> None:
-        for i, x in enumerate(states, corner[0]):
-            for j, y in enumerate(effects, corner[1]):
-                if not mirrored:
-                    out[i, j] = self._mean(x, y, n_threads)
+    def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
+        for i, x in enumerate(states, into.top):
+            for j, y in enumerate(effects, into.left):
+                if not into.is_gram:
+                    into.matrix[i, j] = self._mean(x, y, n_threads)
                 elif i <= j:
-                    out[i, j] = out[j, i] = self._mean(x, y, n_threads)
+                    into.matrix[i, j] = into.matrix[j, i] = self._mean(x, y, n_threads)
 
     def _mean(self, x: np.ndarray, y: np.ndarray, n_threads: int) -> float:
         generator = np.random.default_rng([self.seed, int(x[0]), int(y[0])])
@@ -111,9 +102,8 @@ def trajectory_rows(task: Task) -> RowEngine:
 def _footprint(circuit: QuantumCircuit) -> Footprint:
     """For one shot."""
     per_instruction = _SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**circuit.num_qubits
-    return Footprint(
-        0, trajectory_bytes(circuit.num_qubits), 1, 0.0, len(circuit) * per_instruction
-    )
+    scratch_bytes = trajectory_bytes(circuit.num_qubits)
+    return Footprint(0, scratch_bytes, 1, 0.0, pair_seconds=len(circuit) * per_instruction)
 
 
 def _sample(

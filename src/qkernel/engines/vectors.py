@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qkernel.engines.density import compile_recipe, effect_recipe, state_recipe
-from qkernel.engines.engine import Footprint, PairEngine, Prepared
+from qkernel.engines.engine import Footprint, PairEngine, Prepared, Window
 from qkernel.engines.gram import Pairing, fill_pairs
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
@@ -41,19 +41,8 @@ class VectorEngine(PairEngine):
         program = self.programs[-1 if as_effects else 0]
         return Prepared(program.vectors(program.angle_table(values), n_threads))
 
-    def pair(
-        self,
-        states: np.ndarray,
-        effects: np.ndarray,
-        out: np.ndarray,
-        corner: tuple[int, int],
-        *,
-        mirrored: bool,
-        n_threads: int,
-    ) -> None:
-        fill_pairs(
-            states, effects, out, corner, self.pairing, mirrored=mirrored, n_threads=n_threads
-        )
+    def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
+        fill_pairs(states, effects, into, self.pairing, n_threads)
 
 
 def statevector_pairs(task: Task) -> VectorEngine:

@@ -50,9 +50,7 @@ class FeatureMap(BaseEstimator, ABC):
 
         Such a map's rows must not be standardised or stretched.
         """
-        if self._plain_options() is not None:
-            return False
-        return domain_check(self.build(n_features)) is not None
+        return self._plain_options() is None and domain_check(self.build(n_features)) is not None
 
     def accepts(self, X: np.ndarray) -> bool:
         """Whether every row is in the map's domain."""

@@ -101,11 +101,12 @@ class _Rewriter:
 
     def rewrite(self, statements: list[Any], scope: Scope) -> list[ast.Statement]:
         """The statements that the importer is to see."""
-        kept = []
+        kept: list[ast.Statement] = []
         for statement in statements:
             match statement:
                 case ast.QuantumGate():
                     kept.append(self._call(statement, scope))
+                    kept[-1].span = statement.span  # for the line in the importer's messages
                 case ast.QuantumPhase():
                     angle = self._placeholder(_evaluate(statement.argument, scope))
                     kept.append(replace(statement, argument=angle))
@@ -131,14 +132,14 @@ class _Rewriter:
         arguments = [_evaluate(argument, scope) for argument in call.arguments]
         definition = self.gates.get(call.name.name)
         if definition is None:
-            return _located(replace(call, arguments=list(map(self._placeholder, arguments))), call)
+            return replace(call, arguments=list(map(self._placeholder, arguments)))
 
         n_before = len(self.angles)
         body = self.rewrite(definition.body, self.globals | self._bind(definition, arguments))
         angles = [ast.Identifier(name) for name in list(self.angles)[n_before:]]
         name = ast.Identifier(f"__gate{len(self.definitions)}")
         self.definitions.append(ast.QuantumGateDefinition(name, angles, definition.qubits, body))
-        return _located(replace(call, name=name, arguments=angles), call)
+        return replace(call, name=name, arguments=angles)
 
     def _bind(self, definition: ast.QuantumGateDefinition, arguments: list[Any]) -> Scope:
         gate = definition.name.name
@@ -197,11 +198,6 @@ def _evaluate(node: ast.Expression, scope: Scope) -> Any:
 
 def _parameters(value: Any) -> set[Parameter]:
     return getattr(value, "parameters", set())
-
-
-def _located(new: ast.QuantumGate, old: ast.QuantumGate) -> ast.QuantumGate:
-    new.span = old.span  # for the line in the importer's messages
-    return new
 
 
 def _unescaped(name: str) -> str:

@@ -60,7 +60,8 @@ class CircuitMap(FeatureMap):
         return _without_final_measurements(self.circuit)
 
     def parameter_values(self, X: np.ndarray) -> np.ndarray:
-        if not (weights := self._weights()):
+        weights = self._weights()
+        if not weights:
             return X
         names = [parameter.name for parameter in natural_parameters(self.circuit)]
         values = np.tile([weights.get(name, 0.0) for name in names], (len(X), 1))
@@ -82,8 +83,9 @@ class CircuitMap(FeatureMap):
         given = [self.weights] if isinstance(self.weights, Parameter | str) else self.weights
         given = given if isinstance(given, Mapping) else dict.fromkeys(given, 1)
         weights = {str(name): check_number(f"the weight {name}", v) for name, v in given.items()}
-        if unknown := [name for name in weights if not self.circuit.has_parameter(name)]:
-            raise InputError(f"weights must list parameters of the circuit, got {unknown[0]!r}")
+        for name in weights:
+            if not self.circuit.has_parameter(name):
+                raise InputError(f"weights must list parameters of the circuit, got {name!r}")
         return weights
 
     def n_qubits(self, n_features: int) -> int:

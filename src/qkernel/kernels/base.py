@@ -83,7 +83,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Returns:
             k(X[i], Y[j]), (m, n); with `out`, as a read-only memory map.
         """
-        return self._estimate(*as_blocks(X, Y), out, in_full=False).values
+        return self._estimate(X, Y, out, in_full=False).values
 
     def estimate(
         self, X: ArrayLike, Y: ArrayLike | None = None, *, out: str | PathLike[str] | None = None
@@ -93,7 +93,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Where the raw values differ from the values, `out="K.npy"` also writes them to
         `K_unmitigated.npy`, and the standard errors to `K_stderr.npy`.
         """
-        return self._estimate(*as_blocks(X, Y), out, in_full=True)
+        return self._estimate(X, Y, out, in_full=True)
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Check the settings, remember the rows, and find an `"auto"` bandwidth.
@@ -200,18 +200,14 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """How the readings become a matrix with so many rows."""
 
     def _estimate(
-        self,
-        X: np.ndarray,
-        Y: np.ndarray | None,
-        out: str | PathLike[str] | None,
-        *,
-        in_full: bool,
+        self, X: ArrayLike, Y: ArrayLike | None, out: str | PathLike[str] | None, *, in_full: bool
     ) -> KernelEstimate:
+        blocks = as_blocks(X, Y)
         path = None if out is None else as_npy_path(out)
         if path:
             require_writable(path.parent)
         bandwidth = self._bandwidth()
-        estimate = self._evaluate(*scaled(bandwidth, X, Y), self._executor(), path, in_full)
+        estimate = self._evaluate(*scaled(bandwidth, *blocks), self._executor(), path, in_full)
         estimate.provenance["bandwidth"] = bandwidth
         warn_if_truncated(estimate.provenance)
         return estimate
@@ -257,7 +253,8 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """The mitigated readings, and what the provenance is to say of the mitigation."""
         plan = self._plan(experiment.checked())
         notes: dict[str, Any] = {}
-        if mitigation := self._mitigation():
+        mitigation = self._mitigation()
+        if mitigation:
             notes["mitigation"] = str(mitigation)
         if plan.forecast and executor.source:
             notes |= plan.forecast(executor.source)
@@ -322,15 +319,13 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return draw_seed(self.random_state)
 
     def _bandwidth(self) -> float:
-        feature_map = as_feature_map(self.feature_map)
-        bandwidth = 1.0
+        is_ignored = as_feature_map(self.feature_map).normalises_rows
         if self.bandwidth == "auto":
-            return bandwidth if feature_map.normalises_rows else self._automatic_bandwidth()
+            return 1.0 if is_ignored else self._automatic_bandwidth()
         if isinstance(self.bandwidth, str):
             raise InputError(f"bandwidth must be a number or 'auto', got {self.bandwidth!r}")
-        if self.bandwidth is not None:
-            bandwidth = check_positive("bandwidth", self.bandwidth)
-        return 1.0 if feature_map.normalises_rows else bandwidth
+        bandwidth = 1.0 if self.bandwidth is None else check_positive("bandwidth", self.bandwidth)
+        return 1.0 if is_ignored else bandwidth
 
     def _automatic_bandwidth(self) -> float:
         """For the fitted rows, by exact simulation. It is found anew if the kernel has changed."""

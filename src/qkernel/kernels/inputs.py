@@ -38,13 +38,16 @@ def as_blocks(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray | None]:
 def scaled(
     bandwidth: float, X: np.ndarray, Y: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    return (X, Y) if bandwidth == 1 else (bandwidth * X, None if Y is None else bandwidth * Y)
+    if bandwidth == 1:
+        return X, Y
+    return bandwidth * X, None if Y is None else bandwidth * Y
 
 
 def as_npy_path(out: Any, name: str = "out") -> Path:
     if not isinstance(out, str | PathLike):
         raise InputError(f"{name} must name a .npy file, got a {type(out).__name__}")
-    if (path := Path(out)).suffix != ".npy" or path.is_dir():
+    path = Path(out)
+    if path.suffix != ".npy" or path.is_dir():
         raise InputError(f"{name} must name a .npy file, got {path}")
     return path
 

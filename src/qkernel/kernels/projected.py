@@ -1,5 +1,6 @@
 """The projected quantum kernel of Huang et al. (2021)."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -106,10 +107,9 @@ class ProjectedKernel(QuantumKernel):
         readings = read(ALL_ROWS)
         is_sampled = readings.variance.any()
         if is_sampled or in_full:
-            from_shots = NoisyFeatures.of(readings.value, readings.variance, readings.correlations)
-            from_all = NoisyFeatures.of(
-                readings.value, readings.total_variance, readings.correlations
-            )
+            noisy = partial(NoisyFeatures.of, readings.value, correlations=readings.correlations)
+            from_shots = noisy(readings.variance)
+            from_all = noisy(readings.total_variance)
             # A row and its copy have the same shots, so their distance is exactly 0.
             together = np.hstack([experiment.X.round(9), _flat(readings.value)])
             _, copies = np.unique(together, axis=0, return_inverse=True)

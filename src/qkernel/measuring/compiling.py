@@ -26,7 +26,6 @@ def engine_for(
     source: NoiseSource | None,
     engine: str,
     max_bond: int | None,
-    *,
     is_sampled: bool,
 ) -> PairEngine | RowEngine:
     """The engine that these settings give the experiment. What cannot run is refused."""
@@ -102,7 +101,6 @@ def _of_measured(
 def _compile(
     template: Template, task: Task, engine: str, max_bond: int | None
 ) -> PairEngine | RowEngine:
-    task = replace(
-        task, engine=table.engine_name(engine, max_bond, task.is_noisy), max_bond=max_bond
-    )
+    engine = table.engine_name(engine, max_bond, task.is_noisy)
+    task = replace(task, engine=engine, max_bond=max_bond)
     return table.compile_pairs(task) if template.is_paired else table.compile_rows(task)

@@ -136,14 +136,15 @@ def warn_if_truncated(provenance: dict[str, Any]) -> None:
 def _announce(job: Job, seconds: float) -> None:
     is_slow = seconds > _VERY_LONG or isinstance(job.engine, TrajectoryEngine)
     if is_slow or seconds > _LONG:
-        units = [(86400, "days"), (3600, "hours"), (60, "minutes")]
-        size, unit = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
-        _log.log(
-            logging.WARNING if is_slow else logging.INFO,
-            "%s pair(s) on %d qubits will take roughly %s %s with the %s engine",
-            f"{job.n_pairs:,}",
-            job.engine.details["qubits"],
-            f"{max(2, float(f'{seconds / size:.1g}')):,.0f}",
-            unit,
-            job.engine.details["engine"],
-        )
+        work = f"{job.n_pairs:,} pair(s) on {job.engine.details['qubits']} qubits"
+        engine = job.engine.details["engine"]
+        log = _log.warning if is_slow else _log.info
+        log("%s will take roughly %s with the %s engine", work, _rough_time(seconds), engine)
+
+
+def _rough_time(seconds: float) -> str:
+    """To one digit, in the largest unit of which there are two."""
+    units = [(86400, "days"), (3600, "hours"), (60, "minutes")]
+    size, unit = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
+    count = float(f"{seconds / size:.1g}")
+    return f"{max(2, count):,.0f} {unit}"

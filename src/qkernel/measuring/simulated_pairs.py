@@ -13,7 +13,7 @@ from qkernel.engines.trajectories import TrajectoryEngine
 from qkernel.measuring.compiling import has_weighted_effect
 from qkernel.measuring.experiment import Experiment, Reader, Readings, least_variance, shot_variance
 from qkernel.measuring.functions import BitFunction
-from qkernel.measuring.shots import Shots, Streams, sample_in_place
+from qkernel.measuring.shots import Streams, sample_in_place
 from qkernel.storage import content_hash
 
 if TYPE_CHECKING:
@@ -75,10 +75,11 @@ def pairs_reader(
     ((plain, scored),) = experiment.scored(misread, draw.flips if draw else None)
     further = draw.values if draw else np.empty(0)
     weight = draw.weight if draw else 1.0
+    is_gram = experiment.is_gram
     shots = simulator.shots_for(experiment)
-    samples_itself = isinstance(engine, TrajectoryEngine)
-    if isinstance(engine, TrajectoryEngine) and shots:
+    if shots and isinstance(engine, TrajectoryEngine):  # its means are those of real shots
         engine = engine.with_shots(shots.count, shots.key)
+        shots = None
     normals = np.random.default_rng(shots.key) if shots else None
 
     def mean_of(band: slice, function: BitFunction) -> np.ndarray:
@@ -93,19 +94,22 @@ def pairs_reader(
     def read(band: slice) -> Readings:
         mean = partial(mean_of, band)
         raw = mean(plain).clip(0, 1)
-        if shots is None or normals is None or samples_itself:
-            value = raw if scored is plain else mean(scored)
-            square = raw if scored is plain or not shots else mean(scored.times(scored))
+        if shots and experiment.is_diagonal:
+            raw, normal = _draws_by_row(simulator, experiment, band, raw)
+        elif shots:
+            streams = Streams(band.start) if band.start else None
+            threads = simulator.n_threads
+            sample_in_place(raw, shots, is_gram=is_gram, n_threads=threads, streams=streams)
+
+        if scored is plain:
+            value = square = raw
+        elif shots and normals:
+            if not experiment.is_diagonal:
+                normal = _normal(normals, experiment, raw.shape)
+            value, square = _scored_shots(mean, plain, scored, raw, normal, shots.count)
         else:
-            if experiment.is_diagonal:
-                hits, normal = _draws_by_row(simulator, experiment, band, raw)
-            else:
-                hits = _binomial(raw, shots, experiment, band, simulator.n_threads)
-                normal = _normal(normals, experiment, hits.shape) if scored is not plain else hits
-            value = square = hits
-            if scored is not plain:
-                value, square = _scored_shots(mean, plain, scored, hits, normal, shots.count)
-            raw = hits
+            value = mean(scored)
+            square = mean(scored.times(scored)) if simulator.shots else raw
         variance = shot_variance(scored, value, square, simulator.shots)
         doubt = least_variance(scored, simulator.shots)
         return Readings(raw, weight * value, weight**2 * variance, weight**2 * doubt)
@@ -143,16 +147,6 @@ def _scored_shots(
     spread = np.sqrt((1 - hits) * np.maximum(miss_square - miss_mean**2, 0) / shots)
     value = hit_score * hits + (1 - hits) * miss_mean + spread * normal
     return value, hit_score**2 * hits + (1 - hits) * miss_square
-
-
-def _binomial(
-    chances: np.ndarray, shots: Shots, experiment: Experiment, band: slice, n_threads: int
-) -> np.ndarray:
-    streams = Streams(band.start) if band.start else None
-    sample_in_place(
-        chances, shots, is_gram=experiment.is_gram, n_threads=n_threads, streams=streams
-    )
-    return chances
 
 
 def _normal(

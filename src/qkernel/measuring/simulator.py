@@ -51,8 +51,8 @@ class Simulator:
         """The experiment's engine. What cannot run is refused here."""
         if self.engine == "aer" and self.source and self.shots is None:
             raise InputError("the aer engine can only sample; give `shots` a number")
-        settings = self.engine, self.max_bond
-        engine = engine_for(experiment, self.source, *settings, is_sampled=self.shots is not None)
+        is_sampled = self.shots is not None
+        engine = engine_for(experiment, self.source, self.engine, self.max_bond, is_sampled)
         if self.details is None:
             self.details = engine.details
         elif engine.details["engine"] != self.details["engine"]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 from qiskit.circuit import Parameter
@@ -42,15 +42,15 @@ class Gate:
 
         `waves` is (angles, rows, 3): 1, cosine and sine. A fixed gate has a single row.
         """
-        matrices = (
-            parts
-            if angle is None
-            else (waves[angle, :, : len(parts)] @ parts.reshape(len(parts), -1)).reshape(
-                -1, *parts.shape[1:]
-            )
-            for parts, angle in self.factors
-        )
-        product, n = reduce(lambda before, after: after @ before, matrices), len(self.qubits)
+
+        def matrices(parts: np.ndarray, angle: int | None) -> np.ndarray:
+            if angle is None:
+                return parts
+            flat = waves[angle, :, : len(parts)] @ parts.reshape(len(parts), -1)
+            return flat.reshape(-1, *parts.shape[1:])
+
+        product = reduce(lambda before, after: after @ before, starmap(matrices, self.factors))
+        n = len(self.qubits)
         axes = [axis for position in order for axis in (n - position, 2 * n - position)]
         return product.reshape(-1, *[levels] * (2 * n)).transpose(0, *axes)
 
@@ -129,7 +129,8 @@ def lay_out(
     limit: int,
 ) -> Chain | None:
     """The chain that applies `blocks` to each qubit's `start`; none if a bond passes `limit`."""
-    levels, angles = start.shape[1], dict[str, tuple[int, Angle]]()
+    levels = start.shape[1]
+    angles: dict[str, tuple[int, Angle]] = {}
     # A rank is at its largest for almost all angles, so a few arbitrary ones reveal it.
     n_factors = sum(len(block.factors) for block in blocks)
     trials = as_waves(np.random.default_rng(0).uniform(0, 2 * np.pi, (n_factors, _TRIAL_ROWS)))
@@ -137,11 +138,12 @@ def lay_out(
     def number(angle: "Angle | None") -> int | None:
         return None if angle is None else angles.setdefault(str(angle), (len(angles), angle))[0]
 
-    bonds, steps, swell, work = [1] * (len(start) + 1), [], 0, 0
+    bonds = [1] * (len(start) + 1)
+    steps = []
+    swell = work = 0
     for block in blocks:
-        gate = Gate(
-            block.qubits, [(factor.parts, number(factor.angle)) for factor in block.factors]
-        )
+        factors = [(factor.parts, number(factor.angle)) for factor in block.factors]
+        gate = Gate(block.qubits, factors)
         order = sorted(range(len(block.qubits)), key=lambda i: site_of[block.qubits[i]])
         sites = [site_of[block.qubits[i]] for i in order]
         ranks = _schmidt_ranks(gate.tensors(trials, order, levels))

@@ -38,7 +38,7 @@ def by_lanes(
     out = np.zeros((len(states), len(partners)))
     states, partners = states.view(np.float64), partners.view(np.float64)
     square = left.largest_bond * right.largest_bond
-    scratch = [aligned(size, PARTNERS) for size in (partners.shape[1], 2 * square, 4 * square)]
+    scratch = aligned([partners.shape[1], 2 * square, 4 * square], PARTNERS)
     scratch[0].fill(0)  # lanes without a partner are computed too
     _contract(states, left.bonds, partners, right.bonds, left.levels == 2, diagonal, out, *scratch)
     return out

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.engine import Footprint, PairEngine, Prepared
+from qkernel.engines.engine import Footprint, PairEngine, Prepared, Window
 from qkernel.engines.gram import Pairing, even_spans, write_tile
 from qkernel.engines.mps import contraction
 from qkernel.engines.mps.chain import Chain
@@ -14,7 +14,9 @@ from qkernel.engines.mps.states import prepare
 from qkernel.engines.resources import run_tasks
 
 # Rough rates of one core.
-_SECONDS_PER_PRODUCT, _SECONDS_PER_SITE, _SECONDS_PER_OPERATION = 4e-11, 5e-10, 1.5e-9
+_SECONDS_PER_PRODUCT = 4e-11
+_SECONDS_PER_SITE = 5e-10
+_SECONDS_PER_OPERATION = 1.5e-9
 # Short tasks balance the threads, and let Ctrl-C through.
 _SECONDS_PER_TASK = 0.02
 _ENTRIES_PER_PRODUCT = 2**17
@@ -34,41 +36,32 @@ class ChainEngine(PairEngine):
     def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
         return prepare(self.chains[-1 if as_effects else 0], values, n_threads)
 
-    def pair(
-        self,
-        states: np.ndarray,
-        effects: np.ndarray,
-        out: np.ndarray,
-        corner: tuple[int, int],
-        *,
-        mirrored: bool,
-        n_threads: int,
-    ) -> None:
-        left, right = self.chains[0], self.chains[-1]
+    def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
         pairs = _SECONDS_PER_TASK / self.footprint.pair_seconds
         in_lanes = self.details["bond"] <= LARGEST_BOND_IN_LANES
         if in_lanes:  # tall, since the partners are first copied into lanes
             height = int(np.clip(pairs // PARTNERS, 32, 256))
             width = PARTNERS * int(np.clip(pairs // (PARTNERS * min(height, len(states))), 1, 32))
         else:
-            fitting = _ENTRIES_PER_PRODUCT / (left.levels * self.details["bond"] ** 2)
+            fitting = _ENTRIES_PER_PRODUCT / (self.chains[0].levels * self.details["bond"] ** 2)
             height = width = max(1, math.isqrt(int(fitting)))
         tiles = [
             (rows, slice(start, start + width))
             for rows in even_spans(len(states), height)
             for start in range(0, len(effects), width)
-            if not mirrored or corner[0] + rows.start < corner[1] + start + width
+            if not into.is_gram or into.top + rows.start < into.left + start + width
         ]
 
         def fill_tile(tile: tuple[slice, slice]) -> None:
             rows, columns = tile
-            top, first = corner[0] + rows.start, corner[1] + columns.start
-            sides = left, states[rows], right, effects[columns]
+            top = into.top + rows.start
+            left = into.left + columns.start
+            sides = self.chains[0], states[rows], self.chains[-1], effects[columns]
             if in_lanes:
-                products = contraction.by_lanes(*sides, first - top if mirrored else height)
+                products = contraction.by_lanes(*sides, left - top if into.is_gram else height)
             else:
                 products = contraction.by_blas(*sides)
-            write_tile(products[None], out, top, first, int(self.pairing), mirrored)
+            write_tile(products[None], into.matrix, top, left, int(self.pairing), into.is_gram)
 
         n_tasks = math.ceil(len(states) * len(effects) / pairs * 20)  # of a millisecond
         run_tasks(lambda: fill_tile, tiles, min(n_threads, n_tasks))
