@@ -9,8 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits, readout_layout
-from qkernel.noise.halves import MIDDLE
+from qkernel.feature_maps.circuits import MIDDLE, active_qubits, readout_layout
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from qiskit.quantum_info import Clifford
 from qkernel.errors import InputError
 from qkernel.storage import content_hash
 
+MIDDLE = "uncompute"
+"""The label of the barrier between U(x) and U(y)†."""
+
 
 def natural_parameters(circuit: QuantumCircuit) -> list[Parameter]:
     """The parameters by name, with numbers compared as numbers: `x2` before `x10`."""

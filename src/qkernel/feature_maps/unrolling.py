@@ -18,7 +18,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler.passes import HighLevelSynthesis
 
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits, definition_of
+from qkernel.feature_maps.circuits import MIDDLE, active_qubits, definition_of
 
 # Decomposing a matrix into CX gates is approximate, so one is used whole while it is small.
 WIDEST_MATRIX = 8
@@ -52,7 +52,7 @@ def _append(result: QuantumCircuit, item: CircuitInstruction, touched: set[Qubit
             "the circuit contains 'initialize' after other gates, which resets their qubits; "
             "put it first, or use prepare_state"
         )
-    if isinstance(item.operation, Barrier):  # its label could be one that the engines act on
+    if isinstance(item.operation, Barrier) and item.label == MIDDLE:  # engines would act on it
         item = item.replace(operation=Barrier(len(item.qubits)))
     parts = _parts(item.operation)
     if parts is None:

@@ -12,6 +12,7 @@ from qiskit.transpiler import CouplingMap, Target, TranspilerError
 
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import (
+    MIDDLE,
     active_qubits,
     natural_parameters,
     placed_instructions,
@@ -22,8 +23,6 @@ from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.source import NoiseSource
 
 OPTIMIZATION_LEVEL = 2
-MIDDLE = "uncompute"
-"""The label of the barrier between U(x) and U(y)†."""
 _TRANSPILER_SEED = 0
 
 _log = logging.getLogger(__name__)
