@@ -70,7 +70,7 @@ def test_no_block_is_wider_than_the_landmarks_and_prediction_is_batched(monkeypa
         return result
 
     monkeypatch.setattr(FidelityKernel, "_estimate", recording)
-    model = QuantumSVC(n_landmarks=50).fit(*TRAIN)
+    model = QuantumSVC(scale=True, n_landmarks=50).fit(*TRAIN)
     expected = model.decision_function(TEST[0])
     monkeypatch.setattr(machine, "_ENTRIES_PER_BATCH", 50 * 700)
     assert_close(model.decision_function(TEST[0]), expected)

@@ -68,7 +68,10 @@ def digits():
 @pytest.mark.parametrize("data", [(X, y), load_wine(return_X_y=True), digits()])
 def test_default_works_where_bandwidth_one_fails(data):
     assert cross_val_score(QuantumSVC(), *data, cv=3).mean() > 0.85
-    assert cross_val_score(QuantumSVC(FidelityKernel(bandwidth=1)), *data, cv=3).mean() < 0.6
+    assert (
+        cross_val_score(QuantumSVC(FidelityKernel(bandwidth=1), scale=True), *data, cv=3).mean()
+        < 0.6
+    )
 
 
 def test_amplitude_encoding_is_not_centred():
@@ -102,7 +105,7 @@ def test_reordered_columns_are_refused():
 
 @pytest.mark.parametrize("psd", [None, "clip"])
 def test_predict_evaluates_only_the_columns_it_needs(evaluated_shapes, psd):
-    model = QuantumSVC(psd=psd, C=10).fit(X, y)
+    model = QuantumSVC(psd=psd, C=10, scale=True).fit(X, y)
     model.predict(X[:5])
     assert len(model.support_) < 100
     assert evaluated_shapes == [(150, 150), (5, 150 if psd else len(model.support_))]

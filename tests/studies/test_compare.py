@@ -46,8 +46,8 @@ def test_worse_where_the_kernel_has_concentrated():
 
 def test_groups_expose_what_leaks_between_near_copies():
     random = np.random.default_rng(0)
-    groups = np.repeat(np.arange(30), 4)
-    X = random.normal(size=(30, 3))[groups] + random.normal(0, 0.01, (120, 3))
+    groups = np.repeat(np.arange(60), 3)
+    X = random.normal(size=(60, 3))[groups] + random.normal(0, 0.01, (180, 3))
     leaky, grouped = (
         found(Table(X, list("abc"), groups % 2, g), feature_map=ZZMap()).summary
         for g in (None, groups)

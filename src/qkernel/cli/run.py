@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from typing import Literal
 
 from qkernel.cli import backend, options, scale
 from qkernel.cli.analyze import summarise
@@ -16,6 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_data(parser, default="moons")
     parser.add_argument(
         "--tune", action="store_true", help="cross-validate bandwidth and C on the training rows"
+    )
+    parser.add_argument(
+        "--scale",
+        action=BooleanOptionalAction,
+        help="standardise the features (default: unless they do better as given, as angles do)",
     )
     options.add_output(parser)
     options.add_columns(parser)
@@ -38,7 +44,7 @@ def execute(arguments: Namespace) -> Output:
             landmarks=arguments.landmarks,
             simulator=scale.kernel_settings(arguments),
             mitigation=arguments.mitigation,
-            scale=arguments.data is not None or name != "moons",
+            scale=_scale(arguments, name),
             bandwidth=arguments.bandwidth,
             tune=arguments.tune,
             modes=("ideal", "noisy") if arguments.mode == "all" else (arguments.mode,),
@@ -52,3 +58,11 @@ def execute(arguments: Namespace) -> Output:
         if arguments.dry_run:
             return backend.kernel_dry_run_output(noise_impact.dry_run(split, settings))
         return summarise(noise_impact.run(name, split, settings, folders), folders)
+
+
+def _scale(arguments: Namespace, dataset: str) -> bool | Literal["auto"]:
+    if arguments.scale is not None:
+        return arguments.scale
+    if arguments.data is not None:
+        return "auto"
+    return dataset != "moons"  # the published recipe takes them as they are

@@ -15,6 +15,41 @@ from qkernel.errors import InputError
 _ATTEMPTS = 50
 
 
+def deal_groups(
+    groups: np.ndarray, y: np.ndarray, shares: Sequence[float], random: np.random.Generator
+) -> np.ndarray | None:
+    """Each row's part, with whole groups dealt so that every part nears its share of each class.
+
+    `StratifiedGroupKFold` has this aim, but it may leave a part without a class, shuffles only
+    groups of equal size, and takes seconds over thousands of groups.
+
+    Args:
+        groups, y: Each row's group and class, both numbered from 0.
+
+    Returns:
+        `None` if no deal was found that gives every part every class.
+
+    >>> deal_groups(np.array([0, 0, 1, 2]), np.zeros(4, int), [0.5, 0.5], np.random.default_rng(0))
+    array([0, 0, 1, 1])
+    """
+    holds = np.zeros((groups.max() + 1, y.max() + 1))
+    np.add.at(holds, (groups, y), 1)
+    holds /= holds.sum(axis=0)
+    weights = 1 / np.array(shares)
+    for _ in range(_ATTEMPTS):
+        # Large groups go first, so that the small ones can even things out.
+        order = np.argsort(-holds.max(axis=1) * random.uniform(0.5, 1, len(holds)))
+        filled = np.zeros((len(shares), holds.shape[1]))
+        part_of = np.zeros(len(holds), int)
+        for group in order:
+            part = (filled @ holds[group] * weights).argmin()
+            filled[part] += holds[group]
+            part_of[group] = part
+        if filled.all():
+            return part_of[groups]
+    return None
+
+
 def partition_groups(
     groups: ArrayLike,
     y: ArrayLike,

@@ -7,6 +7,8 @@ import pandas as pd
 from sklearn.datasets import load_iris, make_moons
 from sklearn.model_selection import train_test_split
 
+from qkernel.datasets.groups import deal_groups
+from qkernel.datasets.repeats import repeat_groups
 from qkernel.errors import InputError
 from qkernel.storage import content_hash
 
@@ -47,13 +49,20 @@ def iris_split(seed: int) -> Split:
 def stratified_split(
     X: np.ndarray, labels: np.ndarray, feature_names: list[str], seed: int
 ) -> Split:
-    """Test on 30% of each class, drawn at random."""
+    """Test on 30% of each class, drawn at random. Copies of a row stay on one side."""
     y, class_names = number_classes(labels)
     n_test = max(len(class_names), int(np.ceil(TEST_SHARE * len(y))))
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=n_test, random_state=seed, stratify=y
+    train, test = train_test_split(
+        np.arange(len(y)), test_size=n_test, random_state=seed, stratify=y
     )
-    return Split(X_train, X_test, y_train, y_test, feature_names, class_names)
+    groups = repeat_groups(X)
+    if groups is not None and np.isin(groups[test], groups[train]).any():
+        parts = deal_groups(groups, y, [1 - TEST_SHARE, TEST_SHARE], np.random.default_rng(seed))
+        if parts is None:
+            raise InputError("a class has too few different rows to be on both sides of a split")
+        train = np.flatnonzero(parts == 0)
+        test = np.flatnonzero(parts == 1)
+    return Split(X[train], X[test], y[train], y[test], feature_names, class_names)
 
 
 def number_classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
-from qkernel.datasets.groups import partition_groups
+from qkernel.datasets.groups import deal_groups
 from qkernel.errors import InputError
 
 INNER_FOLDS = 3
@@ -54,15 +54,42 @@ def nested_folds(y: np.ndarray, n_folds: int, repeats: int, seed: int) -> list[F
 def group_folds(
     y: np.ndarray, groups: np.ndarray, n_folds: int, repeats: int, seed: int
 ) -> list[Fold]:
-    """Random splits of the groups, as many and as large as those of `nested_folds`."""
+    """Folds of whole groups. Each repeat tests every row once, however large its group is."""
+    fewest = _fewest_groups(y, groups)
+    if fewest < 3:
+        raise InputError(
+            f"one class occurs in only {fewest} group(s), but needs 3 to be in every part of a "
+            "split; use finer groups, or leave that class out"
+        )
+    random = np.random.default_rng(seed)
     folds = []
-    seeds = np.random.default_rng(seed).integers(2**32, size=(n_folds * repeats, 1 + INNER_FOLDS))
-    for outer_seed, *inner_seeds in seeds.tolist():
-        train, test = partition_groups(groups, y, [1 - 1 / n_folds], outer_seed, spare_groups=1)
-        share = [1 - 1 / INNER_FOLDS]
-        inner = [partition_groups(groups[train], y[train], share, s) for s in inner_seeds]
-        folds.append(Fold(train, test, [(fit, held_out) for fit, held_out in inner]))
+    for _ in range(repeats):
+        for train, test in group_splits(y, groups, n_folds, random):
+            inner = group_splits(y[train], groups[train], INNER_FOLDS, random)
+            folds.append(Fold(train, test, inner))
     return folds
+
+
+def group_splits(
+    y: np.ndarray, groups: np.ndarray, most: int, random: np.random.Generator
+) -> InnerFolds:
+    """So many splits of whole groups, or fewer if some part would otherwise lack a class."""
+    for count in range(min(most, _fewest_groups(y, groups)), 1, -1):
+        parts = deal_groups(groups, y, [1 / count] * count, random)
+        if parts is not None:
+            return [(np.flatnonzero(parts != i), np.flatnonzero(parts == i)) for i in range(count)]
+    raise InputError(
+        "no split of the groups has every class in every part; use finer groups, or raise `folds`"
+    )
+
+
+def _fewest_groups(y: np.ndarray, groups: np.ndarray) -> int:
+    return min(len(np.unique(groups[y == label])) for label in np.unique(y))
+
+
+def distinct_tests(folds: Sequence[Fold]) -> int:
+    """A group that fills a fold is the same test in every repeat, and is no new evidence."""
+    return len({np.sort(fold.test).tobytes() for fold in folds})
 
 
 def fold_correlation(folds: Sequence[Fold]) -> float:
@@ -79,19 +106,24 @@ def fold_correlation(folds: Sequence[Fold]) -> float:
 
 
 def corrected_estimate(
-    values: ArrayLike, correlation: float, bounds: tuple[float, float], least_deviation: float = 0
+    values: ArrayLike,
+    correlation: float,
+    bounds: tuple[float, float],
+    least_deviation: float = 0,
+    count: int | None = None,
 ) -> dict[str, float]:
     """Student's t, with the variance of the mean widened from s²/k to s² (1/k + ρ/(1 − ρ)).
 
     Args:
         least_deviation: A floor for s. Scores on few rows are coarse, and can agree by chance.
+        count: The k to take, where some of the values add nothing to the others.
 
     Returns:
         The `mean`, its 95% interval from `low` to `high`, and the `p_value` against a mean of 0.
     """
     values = np.asarray(values)
     mean = float(values.mean())
-    count = len(values)
+    count = count or len(values)
     if correlation >= 1 or count < 2:  # one split, however often, has no spread to go by
         return {"mean": mean, "low": bounds[0], "high": bounds[1], "p_value": 1.0}
     deviation = max(values.std(ddof=1), least_deviation, np.finfo(float).eps)

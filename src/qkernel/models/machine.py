@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkernel.checks import check_choice, check_count, check_number, check_positive
 from qkernel.errors import InputError
-from qkernel.feature_maps import as_feature_map
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.inputs import Seed
 from qkernel.kernels.projected import ProjectedKernel
 from qkernel.kernels.psd import METHODS, PSDDiagnostics, PSDRepair, repair_psd
 from qkernel.models.classical import ClassicalKernel, TrainedRBF
 from qkernel.models.nystrom import NystromFeatures, choose_landmarks, landmark_block
-from qkernel.models.training import TrainedKernel, own_kernel
+from qkernel.models.scaling import Scaling, can_standardise, choose_scaling
+from qkernel.models.training import TrainedKernel, checked_kernel, own_kernel
 
 Kernel: TypeAlias = QuantumKernel | TrainedKernel | ClassicalKernel | TrainedRBF | None
 
@@ -28,22 +28,13 @@ _ENTRIES_PER_BATCH = 2**25
 _MOST_PRIMAL_ITERATIONS = 10_000
 
 
-def takes_standardised_rows(kernel: Kernel, n_features: int) -> bool:
-    """Not if its map encodes only a row's direction, or has no circuit for some rows."""
-    if isinstance(kernel, TrainedKernel):
-        kernel = kernel.kernel
-    if not isinstance(kernel, QuantumKernel):
-        return True
-    feature_map = as_feature_map(kernel.feature_map)
-    return not feature_map.normalises_rows and not feature_map.has_limited_domain(n_features)
-
-
 class KernelMachine(BaseEstimator, ABC):
     """What `QuantumSVC` and `QuantumSVR` share.
 
-    `fit` is `fit_kernel`, `training_inputs` and `fit_solver` in turn. A search takes these steps
-    itself, so that one Gram matrix serves many values of C and many folds. The solver's "inputs"
-    are the repaired kernel values against all training rows or, with landmarks, Nyström features.
+    `fit` chooses the scaling, and then is `fit_kernel`, `training_inputs` and `fit_solver`. A
+    search takes these steps itself, so that one Gram matrix serves many values of C and many
+    folds. The solver's "inputs" are the repaired kernel values against all training rows or, with
+    landmarks, Nyström features.
     """
 
     kernel: Kernel
@@ -73,7 +64,8 @@ class KernelMachine(BaseEstimator, ABC):
         # libsvm drops weightless rows and then misnumbers a precomputed kernel's columns.
         used = np.flatnonzero(weights)
         self._check(targets[used])
-        self.fit_kernel(rows[used], targets[used], weights[used])
+        scaling = self._choose_scaling(rows[used], targets[used])
+        self.fit_kernel(rows[used], targets[used], weights[used], scaling)
         self.fit_solver(self.training_inputs(), targets[used], weights[used])
         self.support_ = used[self._columns]
         return self
@@ -82,17 +74,36 @@ class KernelMachine(BaseEstimator, ABC):
         """The class or value of each row of `X`, of shape (m,)."""
         return self._apply("predict", X)
 
+    def _choose_scaling(self, rows: np.ndarray, y: np.ndarray) -> Scaling | None:
+        """Whether to standardise the rows, and at what bandwidth. It changes nothing."""
+        scale = False if self.scale == "target" else self.scale
+        kernel = self.kernel
+        if isinstance(kernel, TrainedRBF):
+            return None
+        if isinstance(kernel, TrainedKernel):
+            return self._training().choose_scaling(scale, rows, y)
+        if not isinstance(kernel, ClassicalKernel):
+            kernel = checked_kernel(kernel)
+        return choose_scaling(kernel, scale, rows, y, is_continuous=is_regressor(self))
+
     def fit_kernel(
-        self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+        self,
+        rows: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None = None,
+        scaling: Scaling | None = None,
     ) -> Self:
         """Fit `scaler_` and `kernel_`. No Gram matrix is computed yet."""
         self.n_features_in_ = rows.shape[1]
+        if scaling is None:
+            kernel = self.kernel.kernel if isinstance(self.kernel, TrainedKernel) else self.kernel
+            is_wanted = self.scale not in (False, "target")
+            scaling = Scaling(is_wanted and can_standardise(kernel, rows.shape[1]))
         self.scaler_ = None
-        wants_scaling = self.scale and self.scale != "target"
-        if wants_scaling and takes_standardised_rows(self.kernel, rows.shape[1]):
+        if scaling.standardise:
             self.scaler_ = StandardScaler().set_output(transform="default")
             self.scaler_.fit(rows, sample_weight=weights)
-        self.kernel_ = self._fitted_kernel(self.scaled(rows), y)
+        self.kernel_ = self._fitted_kernel(self.scaled(rows), y, scaling.bandwidth)
         self.repair_: PSDRepair | None = None
         self._nystrom: NystromFeatures | None = None
         self.psd_diagnostics_: PSDDiagnostics | None = None
@@ -195,18 +206,24 @@ class KernelMachine(BaseEstimator, ABC):
         check_number("psd_epsilon", self.psd_epsilon, low=0)
         return "clip" if self.psd is True else check_choice("psd", self.psd, METHODS)
 
-    def _fitted_kernel(self, rows: np.ndarray, y: np.ndarray) -> Any:
+    def _fitted_kernel(self, rows: np.ndarray, y: np.ndarray, bandwidth: float | None) -> Any:
         kernel = self.kernel
         if isinstance(kernel, TrainedRBF):
             return kernel.trained_on(rows, y)
         if isinstance(kernel, ClassicalKernel):
             return clone(kernel).fit(rows)
         if not isinstance(kernel, TrainedKernel):
-            return own_kernel(kernel).fit(rows)
-        training = clone(kernel)
+            return own_kernel(kernel, bandwidth).fit(rows)
+        training = self._training()
+        training.kernel = own_kernel(training.kernel, bandwidth)
+        return training.fit(rows, y, with_gram=self.n_landmarks is None).kernel_
+
+    def _training(self) -> TrainedKernel:
+        """A copy of the `TrainedKernel`, which leaves the scaling to this model."""
+        training = clone(self.kernel).set_params(scale=False)
         if training.task == "auto":
             training.task = "regression" if is_regressor(self) else "classification"
-        return training.fit(rows, y, with_gram=self.n_landmarks is None).kernel_
+        return training
 
     def _primal_settings(self) -> dict[str, Any]:
         """For liblinear's primal solver, which draws no random numbers and suits many rows."""

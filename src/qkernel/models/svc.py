@@ -13,6 +13,7 @@ from qkernel.checks import check_choice, check_flag
 from qkernel.errors import InputError
 from qkernel.kernels.inputs import Seed
 from qkernel.models.machine import Kernel, KernelMachine
+from qkernel.models.scaling import check_scale
 
 
 class QuantumSVC(ClassifierMixin, KernelMachine):
@@ -23,10 +24,13 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
 
     Args:
         kernel: A `FidelityKernel`, a `ProjectedKernel`, or a `TrainedKernel`, which `fit` trains.
-            If unset, the exact ZZ fidelity kernel. An unset bandwidth is `"auto"`.
+            If unset, the exact ZZ fidelity kernel.
         C: The inverse strength of regularisation.
-        scale: Standardise the features. Never for amplitude encoding, nor for a map whose angles
-            hold arccos, arcsin, a root or a logarithm.
+        scale: `"auto"` standardises the features and reads an unset bandwidth as `"auto"`, unless
+            the rows as given, at bandwidth 1, predict the training targets clearly better, as
+            angles do. With any other bandwidth it standardises. `True` always does, and `False`
+            never. Amplitude encoding is never standardised, nor is a map whose angles hold
+            arccos, arcsin, a root or a logarithm.
         psd: Repair the Gram matrix, and the test rows with it: `"clip"` (or `True`), `"shift"`
             or `"flip"`. See `project_psd`.
         class_weight: Factors on `C` by class, or `"balanced"`.
@@ -43,7 +47,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
             `kernel_(kernel_.X_fit_)` is the Gram matrix that the model was fitted on, before
             any ridge or repair.
         solver_: The fitted `SVC` or, with landmarks, `LinearSVC`.
-        scaler_: The fitted `StandardScaler`, or `None`.
+        scaler_: The fitted `StandardScaler`, or `None` if the rows are taken as given.
         support_: The positions, among the training rows, of the support vectors or landmarks.
         ridge_: What was added to the Gram matrix's diagonal. It is 0 but for a sampled
             `ProjectedKernel`, where it is twice the size of the most negative eigenvalue.
@@ -59,7 +63,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
         self,
         kernel: Kernel = None,
         C: float = 1.0,
-        scale: bool = True,
+        scale: bool | str = "auto",
         psd: str | bool | None = None,
         class_weight: dict[Any, float] | str | None = None,
         *,
@@ -95,7 +99,7 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
 
     def _check(self, y: np.ndarray) -> None:
         super()._check(y)
-        check_flag("scale", self.scale)
+        check_scale(self.scale)
         check_flag("break_ties", self.break_ties)
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         if self.n_landmarks is not None and self.decision_function_shape != "ovr":

@@ -5,9 +5,10 @@ from sklearn.base import RegressorMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVR
 
-from qkernel.checks import check_flag, check_number
+from qkernel.checks import check_number
 from qkernel.kernels.inputs import Seed
 from qkernel.models.machine import Kernel, KernelMachine
+from qkernel.models.scaling import check_scale
 
 
 class QuantumSVR(RegressorMixin, KernelMachine):
@@ -16,8 +17,8 @@ class QuantumSVR(RegressorMixin, KernelMachine):
     It predicts f(x) = Σᵢ αᵢ k(x, xᵢ) + b, over the training rows xᵢ.
 
     Args:
-        scale: Standardise the features and the target, so that `C` and `epsilon` have no units.
-            `"target"` standardises the target alone.
+        scale: As for `QuantumSVC`. Unless it is `False`, the target is standardised too, so that
+            `C` and `epsilon` have no units. `"target"` standardises the target alone.
         epsilon: Errors up to this size cost nothing.
         kernel, C, psd, psd_epsilon, n_landmarks, random_state, tol, max_iter: As for `QuantumSVC`.
 
@@ -35,7 +36,7 @@ class QuantumSVR(RegressorMixin, KernelMachine):
         self,
         kernel: Kernel = None,
         C: float = 1.0,
-        scale: bool | str = True,
+        scale: bool | str = "auto",
         psd: str | bool | None = None,
         epsilon: float = 0.1,
         *,
@@ -64,7 +65,7 @@ class QuantumSVR(RegressorMixin, KernelMachine):
         super()._check(y)
         check_number("epsilon", self.epsilon, low=0)
         if self.scale != "target":
-            check_flag("scale", self.scale)
+            check_scale(self.scale)
 
     def _fitted_solver(
         self, inputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None

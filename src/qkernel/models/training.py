@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,11 +15,12 @@ from qkernel.devices.cost import Cost
 from qkernel.errors import InputError
 from qkernel.feature_maps import WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
-from qkernel.kernels.diagnostics import target_kernel
+from qkernel.kernels.diagnostics import centred_alignment, target_kernel
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.inputs import Seed, draw_seed
 from qkernel.models.alignment import exact_gradient, spsa_gradient, spsa_requests, with_weights
 from qkernel.models.domain import weight_bounds
+from qkernel.models.scaling import Scaling, check_scale, choose_scaling, exact_twin
 from qkernel.progress import progress
 
 _MEAN_DECAY = 0.9
@@ -27,16 +29,25 @@ _SPSA_SHIFT = 0.15
 _SPSA_DECAY = 0.101
 _PROBED_ROWS = 6
 _MOST_CLASSES = 20
+_TRIAL_STEPS = 25
+_CLEARLY_MORE = 1.1
 
 
-def own_kernel(kernel: object) -> QuantumKernel:
-    """An estimator's copy of its `kernel` argument, in which an unset bandwidth is "auto"."""
+def checked_kernel(kernel: object) -> QuantumKernel:
+    """What an estimator's `kernel` argument stands for."""
     if not isinstance(kernel, QuantumKernel | None):
         raise InputError(
             "kernel must be a FidelityKernel or a ProjectedKernel, as in FidelityKernel(ZZMap()); "
             f"got {kernel!r}"
         )
-    own = FidelityKernel() if kernel is None else clone(kernel)
+    return FidelityKernel() if kernel is None else kernel
+
+
+def own_kernel(kernel: object, bandwidth: float | None = None) -> QuantumKernel:
+    """An estimator's copy of its kernel: at this bandwidth, or else its own, or else "auto"."""
+    own = clone(checked_kernel(kernel))
+    if bandwidth is not None:
+        return own.set_params(bandwidth=bandwidth)
     return own.set_params(bandwidth="auto") if own.bandwidth is None else own
 
 
@@ -47,11 +58,13 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
     the targets. It serves as a pipeline's step, or as the kernel of `QuantumSVC` or `QuantumSVR`.
 
     An exact kernel gives gradients. Under shots, noise or on a device they come from SPSA, at two
-    matrices an iteration.
+    matrices an iteration. An exact kernel that ends less aligned than it began keeps its start.
 
     Args:
-        kernel: It is not changed. A map without weights gets one for each feature, and an unset
-            bandwidth is `"auto"`.
+        kernel: It is not changed. A map without weights gets one for each feature.
+        scale: As for `QuantumSVC`, but `"auto"` does not standardise rows that nearly are so
+            already, nor any for a kernel whose bandwidth is a number. Inside an estimator, the
+            estimator's `scale` holds.
         max_iter: The number of steps.
         batch_size: The random rows in each step.
         learning_rate: At the first step; it falls linearly.
@@ -60,7 +73,8 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         random_state: The seed of the batches and of SPSA.
 
     Attributes:
-        kernel_: The trained copy, fitted on the rows.
+        scaler_: The fitted `StandardScaler`, or `None` if the rows are taken as given.
+        kernel_: The trained copy, fitted on the rows as `scaler_` gives them.
         weights_: Its weights.
         history_: For each step, the `"alignment"` on its batch and the `"weights"` before it.
 
@@ -75,6 +89,7 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         self,
         kernel: QuantumKernel | None = None,
         *,
+        scale: bool | str = "auto",
         max_iter: int = 100,
         batch_size: int = 64,
         learning_rate: float = 0.1,
@@ -82,6 +97,7 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         random_state: Seed = 0,
     ) -> None:
         self.kernel = kernel
+        self.scale = scale
         self.max_iter = max_iter
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -104,7 +120,12 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         is_continuous = self._is_continuous(labels)
         if is_continuous:
             labels = labels.astype(np.float64)
-        kernel = self._untrained(rows)
+        scaling = self.choose_scaling(self._own_scale(rows), rows, labels)
+        self.scaler_ = None
+        if scaling.standardise:
+            self.scaler_ = StandardScaler().set_output(transform="default").fit(rows)
+        rows = self._scaled(rows)
+        kernel = self._untrained(rows, scaling.bandwidth)
         feature_map = as_feature_map(kernel.feature_map)
         low, high = weight_bounds(feature_map, rows.shape[1])
         weights = feature_map.weight_values(rows.shape[1]).clip(low, high)
@@ -141,11 +162,39 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
             moved = weights + rate * adam.direction(gradient)
             weights = np.where(is_trained, moved.clip(low, high), weights)
 
+        if is_exact:
+            # On angles the peak can be narrower than a step, and the start may be its top.
+            gram = with_weights(kernel, path[0])(rows[batch])
+            if centred_alignment(gram, target)[0] > max(alignments[-1], 0) * _CLEARLY_MORE:
+                weights = path[0]
         self.weights_ = weights
         self.kernel_ = with_weights(kernel, weights).fit(rows)
         self.history_ = {"alignment": np.array(alignments), "weights": np.array(path)}
         self.n_iter_ = self.max_iter
         return self
+
+    def choose_scaling(self, scale: bool | str, rows: np.ndarray, y: np.ndarray) -> Scaling:
+        """Whether to standardise the rows, and at what bandwidth. It changes nothing.
+
+        A map's own weights can hide what it is good for, so they get a short, simulated training.
+        """
+        self._check()
+        kernel = checked_kernel(self.kernel)
+        is_continuous = self._is_continuous(y)
+
+        def train(exact: QuantumKernel, sample: np.ndarray, targets: np.ndarray) -> QuantumKernel:
+            trial = clone(self).set_params(
+                kernel=own_kernel(exact, exact.bandwidth_),
+                scale=False,
+                max_iter=min(self.max_iter, _TRIAL_STEPS),
+                task="regression" if is_continuous else "classification",
+            )
+            with warnings.catch_warnings(action="ignore"):  # the real training gives them
+                return trial.fit(sample, targets).kernel_
+
+        has_weights = len(as_feature_map(kernel.feature_map).weight_values(rows.shape[1])) > 0
+        trainer = train if has_weights else None
+        return choose_scaling(kernel, scale, rows, y, is_continuous=is_continuous, train=trainer)
 
     def cost(self, X: ArrayLike, *, with_gram: bool = True) -> Cost:
         """The most that `fit_transform` costs on the kernel's device, or else `fit` alone.
@@ -159,7 +208,8 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The cross block of `X` against the training rows, of shape (m, n)."""
         check_is_fitted(self)
-        return self.kernel_.transform(validate_data(self, X, dtype=np.float64, reset=False))
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        return self.kernel_.transform(self._scaled(rows))
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
         """The Gram matrix under the trained kernel, of shape (n, n)."""
@@ -177,13 +227,27 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         return tags
 
     def _check(self) -> None:
+        check_scale(self.scale)
         check_count("batch_size", self.batch_size, least=2)
         check_count("max_iter", self.max_iter)
         check_positive("learning_rate", self.learning_rate)
         check_choice("task", self.task, ("auto", "classification", "regression"))
 
-    def _untrained(self, rows: np.ndarray) -> QuantumKernel:
-        kernel = own_kernel(self.kernel)
+    def _own_scale(self, rows: np.ndarray) -> bool | str:
+        """Rows stay as they are where that costs nothing, so that `kernel_` takes them too."""
+        if self.scale != "auto":
+            return self.scale
+        if checked_kernel(self.kernel).bandwidth not in (None, "auto"):
+            return False
+        spreads = rows.std(axis=0)
+        is_standard = (abs(rows.mean(axis=0)) < 1) & (spreads > 0.5) & (spreads < 2)
+        return False if is_standard[spreads > 0].all() else "auto"
+
+    def _scaled(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.scaler_ is None else self.scaler_.transform(rows)
+
+    def _untrained(self, rows: np.ndarray, bandwidth: float | None = None) -> QuantumKernel:
+        kernel = own_kernel(self.kernel, bandwidth)
         kernel.set_params(bandwidth=clone(kernel).fit(rows).bandwidth_)
         if not len(as_feature_map(kernel.feature_map).weight_values(rows.shape[1])):
             kernel.set_params(feature_map=WeightedMap(kernel.feature_map))
@@ -268,11 +332,7 @@ def _trainable_weights(
 
 
 def _moves_the_kernel(kernel: QuantumKernel, weights: np.ndarray, n_features: int) -> np.ndarray:
-    exact = clone(kernel).set_params(noise=None, device=None, shots=None, bandwidth=1.0)
-    if hasattr(exact, "mitigation"):
-        exact.set_params(mitigation=None)
-    if exact.engine in ("density", "aer"):
-        exact.set_params(engine="auto")
+    exact = exact_twin(kernel).set_params(bandwidth=1.0)
     # At a generic point, and with rows so close that not even a wide kernel underflows.
     rng = np.random.default_rng(0)
     rows = 1 + rng.normal(0, 0.1 / n_features, (_PROBED_ROWS, n_features))

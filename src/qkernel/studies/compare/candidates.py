@@ -21,7 +21,8 @@ from qkernel.kernels.mitigation.settings import MitigationLike
 from qkernel.kernels.projected import ProjectedKernel
 from qkernel.models.classical import ClassicalKernel, TrainedRBF
 from qkernel.models.families import Candidate, Family, pipeline, with_Cs
-from qkernel.models.machine import Kernel, KernelMachine, takes_standardised_rows
+from qkernel.models.machine import Kernel, KernelMachine
+from qkernel.models.scaling import can_standardise
 from qkernel.models.svc import QuantumSVC
 from qkernel.models.svr import QuantumSVR
 from qkernel.models.training import TrainedKernel
@@ -178,7 +179,7 @@ def _quantum_family(
         for depth in depths
         for width in widths
     ]
-    standardise = takes_standardised_rows(kernel, settings.pca or n_features)
+    standardise = can_standardise(kernel, settings.pca or n_features)
     steps = _preprocessing(settings, standardise=standardise)
     return Family(title, pipeline(model, **steps), _grid(variants, settings))
 

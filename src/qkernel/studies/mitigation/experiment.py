@@ -21,7 +21,7 @@ from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.mitigation.plan import HopelessError
 from qkernel.kernels.mitigation.settings import Mitigation, as_mitigation
 from qkernel.kernels.psd import repair_psd
-from qkernel.models.machine import takes_standardised_rows
+from qkernel.models.scaling import can_standardise
 from qkernel.noise.resolve import Noise, resolve_noise
 from qkernel.noise.source import describe_noise
 from qkernel.progress import progress
@@ -53,7 +53,7 @@ class Settings:
 
 def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     train, test = split.X_train, split.X_test
-    if takes_standardised_rows(FidelityKernel(settings.feature_map), train.shape[1]):
+    if can_standardise(FidelityKernel(settings.feature_map), train.shape[1]):
         scaler = StandardScaler().fit(train)
         train, test = scaler.transform(train), scaler.transform(test)
     require_matrices(16, len(train), "this study")

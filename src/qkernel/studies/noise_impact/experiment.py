@@ -14,20 +14,23 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from qkernel.checks import check_choice, check_number
+from qkernel.datasets.repeats import repeat_groups
 from qkernel.datasets.splits import Split
 from qkernel.devices.device import Device
 from qkernel.engines.resources import require_matrices
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, ZZMap
 from qkernel.feature_maps.base import describe_map
+from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.diagnostics import verify_kernel
 from qkernel.kernels.kinds import make_kernel
 from qkernel.kernels.mitigation.settings import MitigationLike
 from qkernel.measuring.forecast import DryRun
-from qkernel.models.classical import scale_gamma
+from qkernel.models.classical import ClassicalKernel, scale_gamma
 from qkernel.models.families import Family, pipeline, with_Cs
-from qkernel.models.folds import InnerFolds
+from qkernel.models.folds import InnerFolds, group_splits
 from qkernel.models.nystrom import choose_landmarks
+from qkernel.models.scaling import can_standardise, check_scale, choose_scaling
 from qkernel.models.search import search, validate
 from qkernel.models.svc import QuantumSVC
 from qkernel.models.tasks import PLAIN_ACCURACY
@@ -60,8 +63,12 @@ class Settings:
     """Evaluate against only so many training rows, and use the Nyström matrices."""
     simulator: Mapping[str, Any] = field(default_factory=dict)
     """The kernel's `engine`, `max_bond` and `max_memory`. The engine is that of the last mode."""
-    scale: bool = True
-    """Standardise on the training rows, and read an unset bandwidth as "auto" instead of 1."""
+    scale: bool | Literal["auto"] = "auto"
+    """Standardise on the training rows, and read an unset bandwidth as "auto" instead of 1.
+
+    At "auto" that is done unless the rows as given do clearly better, by exact simulation on the
+    training rows. The baseline chooses for itself.
+    """
     bandwidth: float | Literal["auto"] | None = None
     tune: bool = False
     """Cross-validate the bandwidth, unless it is a number, on the exact kernel, and C on each."""
@@ -79,13 +86,15 @@ class Settings:
 def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
     """Add the results to `folders`, and return the analysis of all that they then hold."""
     _check(split, settings)
+    classical = _with_scale_chosen(ClassicalKernel("rbf"), split, settings)
+    settings = _with_scale_chosen(_ideal_kernel(split, settings), split, settings)
     bandwidth = _bandwidth(split, settings)
     modes = list(settings.modes)
     if settings.device is not None:
         modes.append("hardware" if settings.device.is_hardware else "device")
         _dry_run(split, settings, bandwidth).cost.require_within_budget()
     with reserved(folders):
-        parts = {"baseline": _baseline(split, settings)}
+        parts = {"baseline": _baseline(split, classical)}
         for mode in modes:
             _log.info("computing the %s kernel on %d training rows", mode, len(split.X_train))
             parts[mode] = _quantum(mode, split, settings, bandwidth)
@@ -108,7 +117,23 @@ def run(dataset: str, split: Split, settings: Settings, folders: OutputFolders) 
 
 def dry_run(split: Split, settings: Settings) -> DryRun:
     """What `run` would cost on the device. Nothing is sent or written."""
+    settings = _with_scale_chosen(_ideal_kernel(split, settings), split, settings)
     return _dry_run(split, settings, _bandwidth(split, settings))
+
+
+def _ideal_kernel(split: Split, settings: Settings) -> QuantumKernel:
+    return _model("ideal", split, settings, 1.0).kernel_.set_params(bandwidth=settings.bandwidth)
+
+
+def _with_scale_chosen(kernel: Any, split: Split, settings: Settings) -> Settings:
+    """Chosen once, so that the modes differ by their noise alone and a device is paid once."""
+    n_features = split.X_train.shape[1]
+    if check_scale(settings.scale) != "auto":
+        return settings
+    if not can_standardise(kernel, n_features):  # then `scale` only makes the bandwidth "auto"
+        return replace(settings, scale=True)
+    scaling = choose_scaling(kernel, "auto", split.X_train, split.y_train, is_continuous=False)
+    return replace(settings, scale=scaling.standardise)
 
 
 def _dry_run(split: Split, settings: Settings, bandwidth: float) -> DryRun:
@@ -152,11 +177,15 @@ def _landmarks(split: Split, settings: Settings) -> np.ndarray | None:
     return choose_landmarks(len(split.X_train), settings.landmarks, settings.seed)
 
 
-def _tuning_folds(y: np.ndarray) -> InnerFolds:
-    """Unshuffled, and fewer if a class is small."""
+def _tuning_folds(split: Split) -> InnerFolds:
+    """Unshuffled unless rows repeat, and fewer if a class is small."""
+    y = split.y_train
     counts = np.bincount(y)
     if counts.min() < 2:
         raise InputError("tuning needs two training rows of every class")
+    groups = repeat_groups(split.X_train)
+    if groups is not None:
+        return group_splits(y, groups, _TUNING_FOLDS, np.random.default_rng(0))
     return list(StratifiedKFold(min(_TUNING_FOLDS, counts.min())).split(y, y))
 
 
@@ -172,7 +201,7 @@ def _bandwidth(split: Split, settings: Settings) -> float:
     largest = 2 if wanted == "auto" else 1
     grid = with_Cs([{"relative_bandwidth": largest * factor} for factor in _BANDWIDTHS], _CS)
     family = Family("Ideal", pipeline(model.set_params(psd=None)), grid)
-    folds = _tuning_folds(split.y_train)
+    folds = _tuning_folds(split)
     best = search(family, PLAIN_ACCURACY, split.X_train, split.y_train, folds).model
     return best["model"].kernel_.bandwidth_
 
@@ -186,10 +215,11 @@ def _baseline(split: Split, settings: Settings) -> Part:
     if settings.tune:
         gammas = [{"model__gamma": gamma * (2 * factor) ** 2} for factor in _BANDWIDTHS]
         family = replace(family, grid=with_Cs(gammas, _CS))
-        folds = _tuning_folds(split.y_train)
+        folds = _tuning_folds(split)
     model = search(family, PLAIN_ACCURACY, split.X_train, split.y_train, folds).model
     chosen = {"gamma": model["model"].gamma, "C": model["model"].C}
     metrics = _metrics(split, model.predict(split.X_train), model.predict(split.X_test)) | chosen
+    metrics["scaled"] = bool(settings.scale)
     archive = io.BytesIO()
     np.savez(
         archive,
@@ -211,7 +241,7 @@ def _quantum(mode: str, split: Split, settings: Settings, bandwidth: float) -> P
     found = evaluate(model.kernel_, model.scaled(split.X_test), _landmarks(split, settings))
     train = model.training_inputs(found.train)
     if settings.tune:
-        folds = _tuning_folds(split.y_train)
+        folds = _tuning_folds(split)
         scores = validate(model, with_Cs([{}], _CS), PLAIN_ACCURACY, train, split.y_train, folds)
         model.set_params(C=_CS[scores.argmax()])
     solver = model.fit_solver(train, split.y_train).solver_

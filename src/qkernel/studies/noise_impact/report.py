@@ -82,7 +82,7 @@ def _setup_rows(analysis: dict[str, Any]) -> Rows:
         ["Data", f"{settings['dataset']}: {rbf['n_train']} training and {rbf['n_test']} test rows"],
         ["Features", ", ".join(settings["features"])],
         ["Classes", ", ".join(settings["classes"])],
-        ["Scaling", "standardised on the training rows" if settings["scaled"] else "none"],
+        ["Scaling", _describe_scaling(settings["scaled"], rbf.get("scaled", settings["scaled"]))],
         ["Kernel", settings["kernel"] + (f", from {len(marks)} landmarks" if marks else "")],
         ["Feature map", describe_map(settings["feature_map"])],
         ["Bandwidth", f"{settings['bandwidth']:.3g} (RBF: gamma {rbf['gamma']:.3g})"],
@@ -96,6 +96,13 @@ def _setup_rows(analysis: dict[str, Any]) -> Rows:
         circuit = f"{metrics['qubits']} qubits, {metrics['two_qubit_gates']} two-qubit gates"
         rows.append([TITLES[mode], f"{origin(mode, metrics)}. Each circuit: {circuit}, {shots}"])
     return rows
+
+
+def _describe_scaling(is_scaled: bool, is_rbf_scaled: bool) -> str:
+    words = {True: "standardised on the training rows", False: "none: the rows as given"}
+    if is_scaled == is_rbf_scaled:
+        return words[is_scaled]
+    return f"{words[is_scaled]} (RBF: {words[is_rbf_scaled]})"
 
 
 def origin(mode: str, metrics: dict[str, Any]) -> str:
