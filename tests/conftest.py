@@ -3,7 +3,6 @@ from dataclasses import dataclass
 
 import ibm_stand_in
 import pytest
-from qiskit_ibm_runtime.accounts import management
 
 from qkernel.cli import main
 
@@ -22,16 +21,6 @@ class Finished:
     def assert_mistake(self, cause):
         assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self.err
         assert cause in self.err
-
-
-@pytest.fixture(autouse=True)
-def no_real_account_or_journal(tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("home")
-    for name in ("TOKEN", "INSTANCE", "URL", "CHANNEL"):
-        monkeypatch.delenv(f"QISKIT_IBM_{name}", raising=False)
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
-    monkeypatch.setattr(management, "_DEFAULT_ACCOUNT_CONFIG_JSON_FILE", str(home / "ibm.json"))
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shutil
@@ -8,6 +9,7 @@ import pytest
 from pytest_socket import SocketConnectBlockedError
 
 import qkernel
+from qkernel import branch_transfer, equivariant
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,6 +54,22 @@ def test_every_public_name_imports_and_is_in_the_reference():
     for name in qkernel.__all__:
         assert getattr(qkernel, name).__doc__
         assert f"`{name}" in reference
+
+
+PUBLIC = [
+    getattr(module, name)
+    for module in (qkernel, branch_transfer, equivariant)
+    for name in module.__all__
+    if callable(getattr(module, name))
+]
+
+
+@pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
+def test_a_public_docstring_has_an_example_and_names_each_argument(public):
+    docstring = inspect.getdoc(public)
+    assert ">>>" in docstring
+    if not (inspect.isclass(public) and issubclass(public, Exception)):
+        assert set(inspect.signature(public).parameters) <= set(re.findall(r"\w+", docstring))
 
 
 def test_noise_impact_experiment(capsys):

@@ -18,9 +18,9 @@ from qkernel import (
     ReuploadingMap,
     ZZMap,
 )
+from qkernel.feature_maps.circuits import MIDDLE
 from qkernel.feature_maps.qasm import parse_qasm
 from qkernel.noise.backends import Calibration
-from qkernel.noise.halves import MIDDLE
 
 X = random_rows(3, 2)
 x = ParameterVector("x", 2)

@@ -36,6 +36,10 @@ class Simulation:
         circuit: As a device would run it.
         source: The noise, if any.
         collapse: The channel whose strength `expected` takes, if any.
+        outcomes: The engine that gives the chance of every outcome.
+
+    >>> list(simulate(Protocol()).sampled(["x", "y"], shots=100, seed=0))
+    ['x', 'y']
     """
 
     protocol: Protocol

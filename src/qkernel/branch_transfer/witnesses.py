@@ -30,6 +30,11 @@ class Witness:
     Attributes:
         value: The estimate.
         stderr: Its standard error. It is 0 only for exact probabilities without shots.
+
+    >>> from qkernel.branch_transfer import Protocol, simulate
+    >>> witness = witnesses(simulate(Protocol()).expected())["W_Y"]
+    >>> round(witness.value, 6), witness.stderr
+    (-1.0, 0.0)
     """
 
     value: float

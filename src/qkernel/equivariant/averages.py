@@ -18,6 +18,12 @@ class Average(NamedTuple):
     Attributes:
         value: The figure.
         error: Its standard error, if the draws are independent. It is NaN for a single draw.
+
+    >>> from qkernel.equivariant import Brickwork
+    >>> theta = np.random.default_rng(0).uniform(-1, 1, (400, 3, 4))
+    >>> value, error = Brickwork(np.full((3, 4), 0.3)).second_moment(theta, (1, 0))
+    >>> error < value / 10
+    True
     """
 
     value: float

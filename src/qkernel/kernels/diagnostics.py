@@ -14,7 +14,18 @@ _ROUNDING = 1e-14
 
 
 class ShotNoiseWarning(UserWarning):
-    """A sampled Gram matrix shows more of the shots than of the data."""
+    """A sampled Gram matrix shows more of the shots than of the data.
+
+    It is given when the mean of k(1 − k)/shots is at least half the variance of the off-diagonal
+    entries k.
+
+    >>> from qkernel import AngleMap, FidelityKernel
+    >>> far_apart = 0.9 * np.pi * np.eye(12)
+    >>> with warnings.catch_warnings(record=True, action="always") as given:
+    ...     _ = FidelityKernel(AngleMap(), shots=100, random_state=0)(far_apart)
+    >>> given[0].category.__name__
+    'ShotNoiseWarning'
+    """
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ _PUBLISHED_SWEEP = [
 ]
 _SMALL_SAMPLE = (
     "The published sample has 30 test molecules, so its accuracies move with every draw of the "
-    "shots and cannot show a trend. Without --published, the sweep uses all molecules."
+    "shots and cannot show a trend. The default sweep uses all molecules."
 )
 
 
