@@ -87,6 +87,15 @@ def test_a_barriers_label_means_nothing():
     assert_close(FidelityKernel(circuit, engine="mps")(X), statevector_kernel(circuit, X))
 
 
+@pytest.mark.parametrize(
+    ("angle", "cause"), [("x * sqrt(-1)", "is not finite"), ("sqrt(-1)", "a negative number")]
+)
+def test_a_complex_angle_is_refused(angle, cause):
+    program = f'include "stdgates.inc"; input float x; qubit q; ry(x) q; rx({angle}) q;'
+    with pytest.raises(InputError, match=cause):
+        FidelityKernel(parse_qasm(program))([[0.1], [0.4]])
+
+
 def test_a_root_of_a_gate_that_depends_on_the_data_is_refused():
     circuit, _ = with_block("block", lambda block: block.to_gate().power(0.5, annotated=True))
     with pytest.raises(InputError, match="power"):

@@ -39,6 +39,8 @@ def angle_function(angles: Sequence[Angle], parameters: Sequence[Parameter]) -> 
         table = np.empty((len(angles), len(values)))
         with np.errstate(all="ignore"):
             for row, column in zip(table, evaluate(values.T.copy()), strict=True):
+                if np.iscomplexobj(column):
+                    column = np.where(np.isreal(column), np.real(column), np.nan)
                 row[:] = column
         if not np.isfinite(table).all():
             angle, row_index = np.argwhere(~np.isfinite(table))[0]

@@ -159,6 +159,8 @@ class _Rewriter:
         return dict(zip(names, arguments, strict=True))
 
     def _placeholder(self, angle: Any) -> ast.Expression:
+        if isinstance(angle, complex):
+            raise InputError("an angle holds the root of a negative number")
         if not _parameters(angle):
             return ast.FloatLiteral(float(angle))
         if len(self.angles) == _MOST_ANGLES:
