@@ -147,6 +147,21 @@ def test_pec_is_unbiased_under_pauli_noise_with_true_error_bars(shots):
     assert rms(only_readout - IDEAL(Y, X[:2])) > 5 * rms(error_of_mean)
 
 
+def test_pec_cancels_the_noise_of_waiting():
+    def flips_with_time(qubit, seconds):
+        return np.diag(np.exp(-0.01 * seconds * np.array([0, 1, 2, 1])))
+
+    noise = resolve_noise(readout_noise()).with_errors(
+        "waiting", duration=lambda name, qubits: float(name == "cx"), idle_noise=flips_with_time
+    )
+    rows = 0.25 * random_rows(3, 3)
+    mitigation = Mitigation("pec", True, samples=1024)
+    estimate = FidelityKernel(noise=noise, mitigation=mitigation).estimate(rows)
+    unmitigated = FidelityKernel(noise=noise, mitigation="readout")(rows)
+    assert rms(unmitigated - IDEAL(rows)) > 0.1
+    assert rms(estimate.values - IDEAL(rows)) < 0.01
+
+
 def test_pec_states_its_overhead_and_refuses_a_hopeless_one():
     model = NoiseModel(["rz", "sx", "cx"])
     model.add_all_qubit_quantum_error(pauli_error([("XI", 0.02), ("II", 0.98)]), "cx")

@@ -1,8 +1,9 @@
 """Probabilistic error cancellation: circuits drawn from the inverse of a Pauli noise model.
 
-The model is the diagonal of each gate's calibrated PTM. A drawn Pauli is never run as a gate,
-which would bring noise of its own. It is commuted to the end of the circuit, where it flips bits
-of the outcome, and on its way it reverses the rotations with which it does not commute.
+The model is the diagonal of the calibrated PTM of each gate, and of each wait. A drawn Pauli is
+never run as a gate, which would bring noise of its own. It is commuted to the end of the circuit,
+where it flips bits of the outcome, and on its way it reverses the rotations with which it does not
+commute.
 """
 
 import logging
@@ -11,11 +12,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache, partial, reduce
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import CircuitInstruction, ParameterVector
+from qiskit.circuit.library import IGate
 
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import active_qubits, readout_layout
@@ -23,6 +25,7 @@ from qkernel.kernels.mitigation.plan import HopelessError, MitigationPlan
 from qkernel.measuring.experiment import Draw, Experiment, Reader, Readings, Variant
 from qkernel.measuring.templates import Template, native_circuit
 from qkernel.noise.channels import unitary_ptm
+from qkernel.noise.insertion import idle_times
 from qkernel.noise.source import NoiseSource
 from qkernel.progress import progress
 from qkernel.storage import content_hash
@@ -36,8 +39,17 @@ _COMMUTES = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 
 _AXES = {"rx": 1, "ry": 2, "rz": 3, "p": 3}
 # One draw in so many has no Pauli in it. Those give the raw value, and steady the estimate.
 _PLAIN_SHARE = 4
+_WAIT = CircuitInstruction(IGate())
 
 _log = logging.getLogger(__name__)
+
+
+class _Step(NamedTuple):
+    """A gate or a wait, and the weight of each Pauli in the inverse of its noise."""
+
+    item: CircuitInstruction
+    qubits: tuple[int, ...]
+    inverse: np.ndarray
 
 
 def plan(experiment: Experiment, settings: "Mitigation", seed: int) -> MitigationPlan:
@@ -89,9 +101,8 @@ def _draws(
 ) -> tuple[list[Draw], float]:
     """The draws, and the overhead: by about that factor the same precision takes more shots."""
     circuit = native_circuit(template, source)
-    gates = list(_gates(circuit))
-    inverse_of = cache(lambda *gate: _inverse(source.gate_noise(*gate)))
-    inverses = [inverse_of(item.name, qubits) for item, qubits in gates]
+    steps = list(_steps(circuit, source))
+    inverses = [step.inverse for step in steps]
     log_norm = sum(math.log(np.abs(inverse).sum()) for inverse in inverses)
     overhead = math.exp(min(2 * log_norm, 700))
     if overhead > count:
@@ -101,7 +112,7 @@ def _draws(
         )
     _log.info("pec has a sampling overhead of %.3g, and %d samples", overhead, count)
     n_plain = count // _PLAIN_SHARE
-    paulis = np.zeros((len(gates), count), int)
+    paulis = np.zeros((len(steps), count), int)
     paulis[:, n_plain:] = _at_least_one(inverses, count - n_plain, np.random.default_rng(seed))
 
     plain = math.prod(inverse[0] for inverse in inverses)
@@ -109,18 +120,18 @@ def _draws(
     for inverse, drawn in zip(inverses, paulis, strict=True):
         weights *= np.sign(inverse[drawn])
     weights[:n_plain] = plain / n_plain
-    signs, flips = _commuted_to_the_end(circuit, paulis)
+    signs, flips = _commuted_to_the_end(circuit, steps, paulis)
     return list(map(Draw, signs, flips, weights.tolist())), overhead
 
 
 def _commuted_to_the_end(
-    circuit: QuantumCircuit, paulis: np.ndarray
+    circuit: QuantumCircuit, steps: list[_Step], paulis: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each draw of a Pauli after every gate: each rotation's sign, and the flipped bits."""
+    """For each draw of a Pauli after every step: each rotation's sign, and the flipped bits."""
     count = paulis.shape[1]
     carried = {qubit: np.zeros(count, int) for qubit in active_qubits(circuit)}
     signs = []
-    for (item, qubits), drawn in zip(_gates(circuit), paulis, strict=True):
+    for (item, qubits, _), drawn in zip(steps, paulis, strict=True):
         string = sum(carried[qubit] << 2 * i for i, qubit in enumerate(qubits))
         images = _pauli_images(item)
         if images is None:
@@ -136,11 +147,11 @@ def _commuted_to_the_end(
 
 def _with_signs(circuit: QuantumCircuit, source: NoiseSource) -> QuantumCircuit:
     """Each rotation's angle times a parameter of its own."""
-    n_rotations = sum(_pauli_images(item) is None for item, _ in _gates(circuit))
+    n_rotations = sum(map(_is_rotation, circuit.data))
     signs = iter(ParameterVector("sign", n_rotations))
     result = circuit.copy_empty_like()
     for item in circuit.data:
-        if _is_gate(item) and _pauli_images(item) is None:
+        if _is_rotation(item):
             item = item.replace(operation=type(item.operation)(next(signs) * item.params[0]))
         result._append(item)
     return result
@@ -150,9 +161,19 @@ def _is_gate(item: CircuitInstruction) -> bool:
     return not item.is_directive() and item.name != "measure"
 
 
-def _gates(circuit: QuantumCircuit) -> Iterator[tuple[CircuitInstruction, tuple[int, ...]]]:
-    for item in filter(_is_gate, circuit.data):
-        yield item, tuple(circuit.find_bit(qubit).index for qubit in item.qubits)
+def _is_rotation(item: CircuitInstruction) -> bool:
+    return _is_gate(item) and _pauli_images(item) is None
+
+
+def _steps(circuit: QuantumCircuit, source: NoiseSource) -> Iterator[_Step]:
+    after_gate = cache(lambda *gate: _inverse(source.gate_noise(*gate)))
+    while_idle = cache(lambda *wait: _inverse(source.idle_noise(*wait)))
+    for item, waits in zip(circuit.data, idle_times(circuit, source), strict=True):
+        if _is_gate(item):
+            qubits = tuple(circuit.find_bit(qubit).index for qubit in item.qubits)
+            yield _Step(item, qubits, after_gate(item.name, qubits))
+        for qubit, seconds in waits.items():
+            yield _Step(_WAIT, (qubit,), while_idle(qubit, seconds))
 
 
 def _inverse(noise: np.ndarray | None) -> np.ndarray:
