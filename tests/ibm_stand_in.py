@@ -56,7 +56,9 @@ def _simulator(name, qubits):
         if kept:
             part.add_instruction(whole.operation_from_name(gate), kept, name=gate)
     noise = NoiseModel.from_backend(AerSimulator(target=part))
-    return AerSimulator(noise_model=noise, target=part)
+    # A packed circuit is wide, but hardly entangled.
+    method = "automatic" if len(qubits) <= 10 else "matrix_product_state"
+    return AerSimulator(noise_model=noise, target=part, method=method)
 
 
 def _busy_qubits(program):
@@ -123,6 +125,7 @@ class Servers:
     most_instructions: int = 26_800_000
     most_bytes: int = 50_000_000
     seconds_per_execution: float = 350e-6
+    seconds_per_parameter_set: float = 0.001
     allowance: float | None = None
     """The QPU seconds that the account had at first."""
     is_usage_pending: bool = False
@@ -159,6 +162,7 @@ class Servers:
         if reason:
             return {"status": "Failed", "reason": reason}, 0
         seconds = 2 + self.seconds_per_execution * _executions(program)
+        seconds += self.seconds_per_parameter_set * sum(item.size() for item in program.items)
         limit = job["max_execution_time"] or 3 * 3600
         if seconds > limit:
             return ENDINGS["timed out"], limit

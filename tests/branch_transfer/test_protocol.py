@@ -125,7 +125,7 @@ def test_fake_fez_gives_the_known_values_and_routing_adds_no_qubits():
 
 
 def test_a_device_agrees_with_the_simulation():
-    measured = measure(Protocol(), Device("fake_manila"), shots=5000, seed=1)
+    measured = measure(Protocol(), Device("fake_manila", twirling=False), shots=5000, seed=1)
     expected = simulate(Protocol(), "fake_manila").expected()
     for corrected in (False, True):
         for name, estimate in witnesses(measured, corrected=corrected).items():

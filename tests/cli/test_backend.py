@@ -7,7 +7,7 @@ from ibm_stand_in import KEY
 from oracles import assert_close
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 
-RUN = "run --data t.csv --target y --feature-map angle --shots 200 --json"
+RUN = "run --data t.csv --target y --feature-map angle --shots 128 --json"
 
 
 @pytest.fixture
@@ -40,9 +40,10 @@ def test_hardware_run_is_resumed_stored_and_reused(qke, ibm):
     assert analysis["device_impact"]["hardware"]["against_noisy"]["rms_difference"] < 0.08
     assert read("results/MANIFEST.json")["job_ids"] == ["job000"]
     assert Path("plots/kernel_matrices_hardware.png").exists()
+    assert Path("plots/slots.png").exists()
     matrix = np.load("results/test_kernel_hardware.npy")
     for entry in read("results/test_counts_hardware.json")["entries"]:
-        assert_close(entry["counts"].get("00", 0) / 200, matrix[entry["row"], entry["column"]])
+        assert_close(entry["counts"].get("00", 0) / 128, matrix[entry["row"], entry["column"]])
     assert qke("verify results").status == 0
     assert not any(KEY.encode() in p.read_bytes() for p in Path().rglob("*") if p.is_file())
 
@@ -86,14 +87,29 @@ def test_fake_backend_is_never_called_hardware(qke):
 def test_dry_run_of_the_default(qke):
     finished = qke("run --backend ibm_fez --dry-run")
     assert finished.status == 0
-    for text in ["packaged snapshot", "4,585", "4,695,040", "1,646", "k(x,x)  0.9", "refused"]:
+    for text in ["packaged snapshot", "4,585", "slots: 136,143", "× fewer by packing", "k(x,x)"]:
         assert text in finished.out
-    assert "allow it with --max-qpu-seconds 1646" in finished.out
+    assert "refused" not in finished.out
     assert list(Path().iterdir()) == [Path("t.csv")]
+    plain = qke("run --backend ibm_fez --dry-run --no-pack --no-twirling").out
+    assert "4,695,040" in plain
+    assert "allow it with --max-qpu-seconds 1655" in plain
+
+
+def test_the_default_run_is_accepted_and_takes_under_90_seconds(qke, ibm):
+    def stop(_):
+        raise RequestsApiError("403 Client Error", 403)  # simulating it all would take minutes
+
+    price = qke("run --backend ibm_fez --dry-run --json").json["qpu_seconds"]
+    ibm.hooks["poll"] = stop
+    assert qke("run --backend ibm_fez --mode ideal").status == 1
+    (job,) = ibm.jobs
+    assert job["state"] == {"status": "Completed"}
+    assert job["usage"] <= price < 90
 
 
 def test_over_budget_leaves_nothing(qke, ibm):
-    qke("run --backend ibm_manila").assert_mistake("at most 185 shots")
+    qke("run --backend ibm_manila --no-pack --no-twirling").assert_mistake("at most 179 shots")
     assert not ibm.jobs
     assert list(Path().iterdir()) == [Path("t.csv")]
 
@@ -113,7 +129,7 @@ def test_snapshot_and_live_calibration(qke, ibm):
 
 
 def test_kernel_command(qke, ibm):
-    line = "kernel t.csv --target y -o K.npy --backend ibm_manila --layout 3,4 --json"
+    line = "kernel t.csv --target y -o K.npy --backend ibm_manila --layout 3,4 --shots 64 --json"
     assert qke(line).json["layout"] == [3, 4]
     assert len(read("K_counts.json")["entries"]) == 55
     ibm.assert_paid_once(55)
@@ -131,6 +147,7 @@ def test_kernel_command(qke, ibm):
         ("--backend aer --max-executions 9", "allow it with --max-executions 4695040"),
         ("--dry-run", "--dry-run needs --backend"),
         ("--reuse", "--reuse needs --backend"),
+        ("--no-pack", "--no-pack needs --backend"),
         ("--live-calibration", "needs --noise-from-backend"),
         ("--noise ibm_fez --live-calibration", "no IBM Quantum account"),
     ],

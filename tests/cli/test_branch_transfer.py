@@ -45,7 +45,7 @@ def test_hardware_takes_one_job_and_its_counts_can_be_analysed_again(qke, ibm):
     assert abs(summary["W_X"]["value"] - summary["noisy"]["W_X"]["value"]) < 0.06
     assert summary["readout_corrected"]["W_X"]["value"] > summary["W_X"]["value"]
     misread = json.loads((BUNDLE / "counts.json").read_text())["x"]["misread"]
-    assert all(zero_as_one != one_as_zero for zero_as_one, one_as_zero in misread)
+    assert all(zero_as_one == one_as_zero > 0 for zero_as_one, one_as_zero in misread)  # twirled
     assert qke(f"verify {BUNDLE}").status == 0
 
     again = qke(f"branch-transfer --from-counts {BUNDLE}/counts.json --output-tag b --json").json
@@ -99,7 +99,7 @@ def test_bad_counts_are_refused(qke, basis, change, cause):
     [
         (f"--from-counts {PUBLISHED} --backend aer", "leave out the backend"),
         ("--backend fake_manila --friend-qubits 2", "needs 6 qubits"),
-        ("--backend fake_manila --max-qpu-seconds 5", "at most 2142 shots"),
+        ("--backend fake_manila --max-qpu-seconds 5", "at most 1953 shots"),
         ("--collapse-qubits X", "must be one of Q, R, F, M, P"),
         ("--dry-run", "needs --backend"),
     ],

@@ -63,8 +63,9 @@ def test_one_feature(qke):
 
 
 def test_backend(qke, ibm):
-    line = "kmeans --backend ibm_manila --n-init 1 --max-qubits 5 --shots 50"
-    assert qke(f"{line} --dry-run --json").json["circuits"] == 100 * 16
+    line = "kmeans --backend ibm_manila --n-init 1 --max-qubits 5 --shots 50 --no-twirling"
+    assert qke(f"{line} --dry-run --json").json["circuits"] == 100 * 80
+    assert qke(f"{line} --dry-run --json --no-pack").json["circuits"] == 100 * 16
     qke(f"{line} --max-qpu-seconds 30 --quiet").assert_mistake("--max-iter")
     assert not ibm.jobs
     assert "Measured on ibm_manila" in qke(f"{line} --max-iter 2").out

@@ -46,7 +46,9 @@ X = random_rows(5, 2)
 
 
 def kernel_on(backend, shots=400, **options):
-    return FidelityKernel(AngleMap(), device=Device(backend, **options), shots=shots)
+    """Neither packed nor twirled unless asked for, which keeps prices simple and tests quick."""
+    device = Device(backend, **{"pack": False, "twirling": False} | options)
+    return FidelityKernel(AngleMap(), device=device, shots=shots)
 
 
 def assert_within_shot_noise(estimate, expected):
@@ -57,11 +59,14 @@ def assert_within_shot_noise(estimate, expected):
     assert statistic < chi2.ppf(0.999, len(p))
 
 
-@pytest.mark.parametrize("backend", ["fake_fez", "fake_brisbane", FakeManilaV2()], ids=str)
-def test_simulation_forecasts_a_routed_run(backend):
+@pytest.mark.parametrize(
+    ("backend", "twirling"), [("fake_fez", True), ("fake_brisbane", False), (FakeManilaV2(), False)]
+)
+def test_simulation_forecasts_a_routed_run(backend, twirling):
     rows, others = 0.1 * random_rows(6, 4), 0.1 * random_rows(2, 4, seed=1)
-    device = FidelityKernel(device=Device(backend), shots=4000, random_state=0)
-    forecast = FidelityKernel(noise=backend)
+    one_place = Device(backend, pack=False, twirling=twirling)
+    device = FidelityKernel(device=one_place, shots=4000, random_state=0)
+    forecast = FidelityKernel(noise=one_place.noise_source() if twirling else backend)
     estimate, predicted = device.estimate(rows), forecast.estimate(rows)
     assert estimate.provenance["two_qubit_gates"] > 48  # so there are swaps
     for name in ("layout", "two_qubit_gates"):
@@ -95,8 +100,9 @@ def test_every_map(ibm, feature_map):
     rows = random_rows(4, 3)
     ideal = FidelityKernel(feature_map, device=Device("aer"), shots=4000, random_state=0)
     assert_within_shot_noise(ideal.estimate(rows), FidelityKernel(feature_map)(rows))
-    noisy = FidelityKernel(feature_map, device=Device("ibm_manila"), shots=2000).estimate(rows)
-    assert_within_shot_noise(noisy, FidelityKernel(feature_map, noise="fake_manila")(rows))
+    noisy = kernel_on("ibm_manila", shots=2000).set_params(feature_map=feature_map).estimate(rows)
+    as_stand_in = AerSimulator.from_backend(FakeManilaV2())
+    assert_within_shot_noise(noisy, FidelityKernel(feature_map, noise=as_stand_in)(rows))
     (sent,) = ibm.circuits()  # one unbound circuit for all pairs
     validate_isa_circuits([sent], FakeManilaV2().target)
 
@@ -127,7 +133,7 @@ def test_own_circuits_share_one_job(ibm):
     turning.rx(Parameter("a"), 0)
     turning.measure_all()
     requests = [Request.of(fixed), Request.of(turning, [[0], [np.pi], [0]])]
-    first, second = Device("ibm_manila").measure(requests, 200)
+    first, second = Device("ibm_manila", pack=False).measure(requests, 200)
     assert Counter(first.counts(0)).most_common(1)[0][0] == "011"
     assert_close(second.all_zeros(), [1, 0, 1], 0.1)
     assert len(ibm.jobs) == 1
@@ -143,12 +149,12 @@ def test_counts_of_many_bits():
 
 @pytest.mark.parametrize("backend", ["ibm_manila", "fake_manila"])
 def test_twirling_and_decoupling(ibm, backend):
-    device = Device(backend, twirling=True, dynamical_decoupling="XY4")
+    device = Device(backend, pack=False, dynamical_decoupling="XY4")
     kernel, rows = FidelityKernel(ZZMap(1), device=device, shots=1000, random_state=0), X[:2] / 4
-    assert kernel.dry_run(rows).cost.executions == 3 * 1024
+    assert kernel.dry_run(rows).cost.executions == 3 * 16 * 63
     estimate = kernel.estimate(rows)
-    assert estimate.shots == sum(estimate.counts(0, 1).values()) == 1024
-    assert_close(estimate.values, FidelityKernel(ZZMap(1), noise=backend)(rows), 0.08)
+    assert estimate.shots == sum(estimate.counts(0, 1).values()) == 1000
+    assert_close(estimate.values, FidelityKernel(ZZMap(1), noise=device.noise_source())(rows), 0.08)
     assert all("delay" in circuit.count_ops() for circuit in ibm.circuits())
 
 
@@ -177,7 +183,7 @@ def test_predict_measures_only_what_it_needs(ibm, psd):
 
 def test_default_budget_refuses_before_sending_and_its_advice_fits(ibm):
     rows, kernel = random_rows(70, 2), kernel_on("ibm_manila", shots=None)
-    with pytest.raises(BudgetError, match=r"2,485 circuits at 1024 shots need about 893") as error:
+    with pytest.raises(BudgetError, match=r"2,485 circuits at 1024 shots need about 898") as error:
         kernel(rows)
     assert not ibm.jobs
     shots, count, seconds = map(
@@ -250,7 +256,7 @@ def test_qubits_that_are_used_but_not_measured_are_reported():
 def test_dry_run_needs_no_account_and_writes_nothing():
     dry_run = kernel_on("ibm_fez", shots=1000).dry_run(random_rows(3, 2, seed=1), X, with_gram=True)
     assert (dry_run.cost.circuits, dry_run.cost.jobs) == (30, 1)
-    assert_close(dry_run.cost.qpu_seconds, 2 + 30_000 * 0.00035)
+    assert_close(dry_run.cost.qpu_seconds, 2 + 30_000 * 0.00035 + 30 * 0.002)
     assert dry_run.cost.calibration == "packaged snapshot fake_fez of 2025-02-26"
     assert not list(Path.home().iterdir())
 
@@ -332,6 +338,7 @@ def test_key_reaches_no_pickle_file_log_or_error(ibm, caplog, monkeypatch):
         (kernel_on("fake_manila", dynamical_decoupling="XY8"), "dynamical_decoupling"),
         (kernel_on("fake_manila", max_qpu_seconds=float("nan")), "max_qpu_seconds"),
         (kernel_on("fake_manila", reuse="no"), "reuse must be"),
+        (kernel_on("fake_manila", pack="no"), "pack must be"),
         (kernel_on("fake_manila", shots=10**8), "more than a job may hold"),
         (kernel_on("aer", dynamical_decoupling=True), "gate durations"),
         (kernel_on(BasicSimulator(), twirling=True), "need an IBM or fake backend"),

@@ -36,7 +36,8 @@ X, SHOTS = random_rows(5, 2), 400
 
 
 def measure(rows=X, columns=None, backend="ibm_manila", shots=SHOTS, **options):
-    with Device(backend, **options) as device:
+    """In two slots. Twirling, which the stand-in is slow to simulate, is off unless asked for."""
+    with Device(backend, **{"twirling": False} | options) as device:
         return FidelityKernel(AngleMap(), device=device, shots=shots).estimate(rows, columns)
 
 
@@ -58,7 +59,7 @@ def raising(error, at):
 
 @pytest.fixture
 def three_jobs(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_EXECUTIONS", 5 * SHOTS)
+    monkeypatch.setattr(limits, "MOST_EXECUTIONS", 5 * SHOTS // 2)
 
 
 def interrupt(ibm, event, at=0, rows=X, **options):
@@ -79,8 +80,9 @@ pytest_socket.disable_socket(allow_unix_socket=True)
 folder, event = sys.argv[1:]
 ibm = ibm_stand_in.install(folder, pytest.MonkeyPatch())
 ibm.hooks[event] = lambda number: number == 1 and os.kill(os.getpid(), signal.SIGKILL)
-limits.MOST_EXECUTIONS = 2000
-FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=400)(random_rows(5, 2))
+limits.MOST_EXECUTIONS = 1000
+device = Device("ibm_manila", twirling=False)
+FidelityKernel(AngleMap(), device=device, shots=400)(random_rows(5, 2))
 if event == "killed afterwards":
     os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -101,6 +103,14 @@ def test_killed_process(ibm, three_jobs, event, jobs_left_behind):
     assert len(ibm.jobs) == jobs_left_behind
     assert_complete(ibm)
     assert len(ibm.jobs) == 3
+
+
+def test_a_packed_and_twirled_run_resumes(ibm, three_jobs):
+    interrupt(ibm, "accepted", 1, twirling=None)
+    estimate = measure(twirling=None)
+    ibm.assert_paid_once(15)
+    assert (estimate.provenance["twirling"], len(estimate.provenance["slots"])) == (True, 2)
+    assert_close(estimate.values, FidelityKernel(AngleMap(), noise="ibm_manila")(X), 0.125)
 
 
 @pytest.mark.parametrize("event", ["submit", "accepted", "poll", "results"])
@@ -197,7 +207,7 @@ def test_a_completed_job_without_results_is_not_paid_for_again(ibm, three_jobs):
 
 
 def test_five_jobs_a_minute(ibm, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_EXECUTIONS", 2 * SHOTS)
+    monkeypatch.setattr(limits, "MOST_EXECUTIONS", SHOTS)
     assert_complete(ibm)
     times = np.array([job["accepted_at"] for job in ibm.jobs])
     assert len(times) == 8
@@ -236,7 +246,7 @@ def test_a_smaller_run_in_between_does_not_finish_it(ibm):
 
 
 def test_a_living_idle_run_is_not_resumed(ibm):
-    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=SHOTS)
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila", twirling=False), shots=SHOTS)
     kernel(X)
     measure()
     assert len(ibm.jobs) == 2
@@ -244,7 +254,13 @@ def test_a_living_idle_run_is_not_resumed(ibm):
 
 @pytest.mark.parametrize(
     "change",
-    [{"shots": 200}, {"twirling": True}, {"layout": [3, 4]}, {"backend": "ibm_lima"}],
+    [
+        {"shots": 200},
+        {"twirling": True},
+        {"pack": False},
+        {"layout": [3, 4]},
+        {"backend": "ibm_lima"},
+    ],
     ids=str,
 )
 def test_other_settings_share_no_counts(ibm, change):
@@ -260,7 +276,7 @@ def test_a_simulation_never_stands_in_for_hardware(ibm, tmp_path):
 
 def test_shuffled_rows_and_cross_blocks_are_the_same_pairs(ibm):
     rows, y = random_rows(8, 2), np.arange(8) % 2
-    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=SHOTS)
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila"), shots=64)
     for seed in range(4):  # each order gives the scaler other last bits
         order = np.random.default_rng(seed).permutation(8)
         QuantumSVC(kernel).fit(rows[order], y[order]).predict(rows)
@@ -268,7 +284,7 @@ def test_shuffled_rows_and_cross_blocks_are_the_same_pairs(ibm):
 
 
 def test_threads_share_their_jobs(ibm):
-    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila").connect(), shots=SHOTS)
+    kernel = FidelityKernel(AngleMap(), device=Device("ibm_manila").connect(), shots=64)
     ibm.save = lambda job, save=ibm.save: job.get("seen") or save(job | {"seen": True})
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(kernel, [X] * 3)
@@ -289,10 +305,20 @@ def spoiling(qubits, **changes):
 
 def test_recalibration_keeps_counts_and_layout(ibm, three_jobs):
     interrupt(ibm, "submit", 1)
-    layout = measure(X[:1]).provenance["layout"]
-    ibm.recalibrate = spoiling(layout, readout_error=0.3)
-    assert [job["layout"] for job in assert_complete(ibm).provenance["jobs"]] == [layout] * 3
-    assert not set(measure().provenance["layout"]) & set(layout)  # a new run chooses afresh
+    slots = measure(X[:1]).provenance["slots"]
+    ibm.recalibrate = spoiling(slots[0], readout_error=0.3)
+    assert [job["slots"] for job in assert_complete(ibm).provenance["jobs"]] == [slots] * 3
+    assert not set(measure().provenance["layout"]) & set(slots[0])  # a new run chooses afresh
+
+
+def test_a_further_slot_that_breaks_midway_is_left_out(ibm, three_jobs, caplog):
+    interrupt(ibm, "submit", 1)
+    first, second = measure(X[:1]).provenance["slots"]
+    ibm.recalibrate = spoiling([max(second)], operational=0)
+    jobs = {job["id"]: job["slots"] for job in assert_complete(ibm).provenance["jobs"]}
+    assert jobs.pop("job000") == [first, second]
+    assert all(slots == [first] for slots in jobs.values())
+    assert "without 1 broken slot" in caplog.text
 
 
 def test_qubit_that_breaks_midway(ibm, three_jobs, caplog):
@@ -300,7 +326,8 @@ def test_qubit_that_breaks_midway(ibm, three_jobs, caplog):
     broken = measure(X[:1]).provenance["layout"][0]
     ibm.recalibrate = spoiling([broken], operational=0)
     jobs = {job["id"]: job["layout"] for job in assert_complete(ibm).provenance["jobs"]}
-    assert [broken in jobs[name] for name in sorted(jobs)] == [True, False, False]
+    assert broken in jobs.pop("job000")
+    assert not any(broken in layout for layout in jobs.values())
     assert "new layout" in caplog.text
 
 
@@ -323,10 +350,10 @@ def test_job_in_another_instance_is_not_sent_again(ibm):
 
 
 def test_resuming_does_not_renew_the_budget(ibm, three_jobs):
-    interrupt(ibm, "submit", 2)  # each job takes 2.7 s
+    interrupt(ibm, "submit", 2)  # each job takes 2.36 s
     with pytest.raises(BudgetError, match=r"5 circuits.*of which 5 are spent"):
-        measure(max_qpu_seconds=8)
-    measure(max_qpu_seconds=8.2)
+        measure(max_qpu_seconds=7)
+    measure(max_qpu_seconds=7.1)
     ibm.assert_paid_once(15)
 
 
@@ -340,7 +367,7 @@ def test_journal_is_off_for_simulators(ibm):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 2", "has format 2"), ("PRAGMA application_id = 0", "no qkernel")],
+    [("PRAGMA user_version = 3", "has format 3"), ("PRAGMA application_id = 0", "no qkernel")],
 )
 def test_foreign_database_is_left_alone(tmp_path, statement, message):
     measure(backend="aer", journal=(path := tmp_path / "journal"))
@@ -405,6 +432,8 @@ def test_journal_of_format_1_opens(tmp_path):
     """The file was written by `measure(backend="fake_manila")`, and is never regenerated."""
     path = tmp_path / "journal"
     path.write_bytes(Path(__file__).with_name("journal_format_1.sqlite").read_bytes())
-    estimate = measure(backend="fake_manila", journal=path, reuse=True)
+    estimate = measure(backend="fake_manila", journal=path, reuse=True, twirling=None)
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
     assert [job["from_earlier_run"] for job in estimate.provenance["jobs"]] == [True]
     assert_close(estimate.values, FidelityKernel(AngleMap(), noise="fake_manila")(X), 0.125)

@@ -18,13 +18,15 @@ from qkernel import AngleMap, BudgetError, Device, DeviceError, FidelityKernel, 
 from qkernel.devices import limits
 from qkernel.devices.ibm import _qpy_that_the_service_reads
 from qkernel.devices.limits import Footprint, split_into_jobs
+from qkernel.devices.twirling import Repeats
 
 X = random_rows(5, 2)
 
 
 def kernel_on(backend="ibm_manila", **options):
-    """A call with `X` is estimated at 2 + 15 × 400 × 0.00035 = 4.1 s."""
-    return FidelityKernel(AngleMap(), device=Device(backend, **options), shots=400)
+    """A call with `X` is estimated at 2 + 15 × (400 × 0.00035 + 0.002) = 4.13 s."""
+    device = Device(backend, pack=False, twirling=False, **options)
+    return FidelityKernel(AngleMap(), device=device, shots=400)
 
 
 @pytest.fixture
@@ -67,7 +69,9 @@ def test_what_the_stand_in_refuses(ibm, fractional, gate, angles, shots, reason)
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"mitigation": "zne"}, {"device__twirling": True}], ids=str
+    "settings",
+    [{"device__twirling": False}, {"mitigation": "zne", "device__twirling": False}, {}],
+    ids=str,
 )
 def test_any_angle_runs_on_a_device_with_fractional_gates(fractional, settings):
     x, circuit = ParameterVector("x", 2), QuantumCircuit(2)
@@ -82,21 +86,21 @@ def test_any_angle_runs_on_a_device_with_fractional_gates(fractional, settings):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"twirling": True, "dynamical_decoupling": "XY4"}], ids=["plain", "twirled"]
+    "options", [{"twirling": False}, {"dynamical_decoupling": "XY4"}], ids=["plain", "twirled"]
 )
 def test_wide_circuits_are_cut_into_jobs_that_pass_validation(ibm, monkeypatch, options):
     """Twirling and decoupling multiply the instructions. The limits are scaled down to show it."""
-    ibm.most_instructions = 4500 if options else 400
+    ibm.most_instructions = 300 if "twirling" in options else 1800
     monkeypatch.setattr(limits, "_MOST_INSTRUCTIONS", ibm.most_instructions)
 
     def stop(_):
-        raise KeyboardInterrupt  # 40 qubits cannot be simulated
+        raise KeyboardInterrupt  # 20 qubits take long to simulate
 
     ibm.hooks["poll"] = stop
-    device = Device("ibm_fez", **options)
+    device = Device("ibm_fez", pack=False, **options)
     kernel = FidelityKernel(ZZMap(1, "linear"), device=device, shots=64, bandwidth=1)
     with pytest.raises(KeyboardInterrupt):
-        kernel(random_rows(2, 40))
+        kernel(random_rows(2, 20))
     assert len(ibm.jobs) > 1
     assert [job["state"] for job in ibm.jobs] == [{"status": "Completed"}] * len(ibm.jobs)
 
@@ -110,10 +114,10 @@ def test_the_circuits_own_size_counts_towards_the_payload(ibm, monkeypatch):
             circuit.h(0)
         circuit.measure_all()
         requests.append(Request.of(circuit))
-    Device("ibm_manila", twirling=True).measure(requests, 64)
+    Device("ibm_manila").measure(requests, 64)
     ibm.most_bytes = 0.7 * len(json.dumps(ibm.jobs[0]["params"]))
     monkeypatch.setattr(limits, "_MOST_BYTES", ibm.most_bytes)
-    Device("ibm_manila", twirling=True).measure(requests, 64)
+    Device("ibm_manila").measure(requests, 64)
     assert len(ibm.jobs) > 2
 
 
@@ -126,7 +130,7 @@ def test_jobs_cover_each_entry_once_within_the_limits(seed):
         for _ in counts
     ]
     covered = [[], [], []]
-    for job in split_into_jobs(counts, sizes, shots):
+    for job in split_into_jobs(counts, sizes, [Repeats(1, shots)] * 3):
         parts = [(sizes[position], part.stop - part.start) for position, part in job.items()]
         assert sum(n * shots for _, n in parts) <= 10_000_000
         assert sum(size.circuit_bytes + n * size.bytes_per_entry for size, n in parts) <= 50e6
@@ -157,7 +161,7 @@ def test_the_budget_counts_the_usage_that_jobs_report(ibm, is_late):
     ibm.seconds_per_execution, ibm.is_usage_pending = 0.001, is_late
     kernel = kernel_on(max_qpu_seconds=10)
     kernel(X)
-    assert_close(kernel.dry_run(X).cost.spent_seconds, 4.1 if is_late else 8)
+    assert_close(kernel.dry_run(X).cost.spent_seconds, 4.13 if is_late else 8.015)
     ibm.is_usage_pending = False
     with pytest.raises(BudgetError, match="of which 8 are spent"):
         kernel(X + 1)
@@ -166,11 +170,11 @@ def test_the_budget_counts_the_usage_that_jobs_report(ibm, is_late):
 def test_a_call_beyond_the_allowance_is_refused_with_shots_that_fit(ibm):
     ibm.allowance = 7
     kernel_on()(X)
-    with pytest.raises(BudgetError, match=r"allowance has 3 left; .*use at most 171 shots"):
+    with pytest.raises(BudgetError, match=r"allowance has 3 left; .*use at most 162 shots"):
         kernel_on()(X + 1)
     assert len(ibm.jobs) == 1
-    kernel_on().set_params(shots=171)(X + 1)
-    assert 6.99 < ibm.usage <= 7
+    kernel_on().set_params(shots=162)(X + 1)
+    assert 6.98 < ibm.usage <= 7
 
 
 def test_results_that_are_paid_for_need_no_allowance(ibm):

@@ -47,7 +47,7 @@ EXECUTORS = {
 def make(kernel, mitigation, executor="density", **settings):
     settings = EXECUTORS[executor] | {"random_state": 0} | settings
     if executor == "device":
-        settings["device"] = Device(settings["device"])
+        settings["device"] = Device(settings["device"], pack=False, twirling=False)
     if kernel is ProjectedKernel:
         settings["gamma"] = 0.3
     return kernel(MAP, mitigation=mitigation, **settings)

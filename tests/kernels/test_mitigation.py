@@ -186,7 +186,8 @@ def test_standard_errors_are_the_spread_of_repeated_runs(mitigation):
 @pytest.mark.parametrize("mitigation", METHODS, ids=str)
 def test_a_device_agrees_with_the_simulation(mitigation):
     settings = {"mitigation": mitigation, "random_state": 3}
-    measured = FidelityKernel(device=Device("fake_manila"), shots=8000, **settings)
+    device = Device("fake_manila", pack=False, twirling=False)
+    measured = FidelityKernel(device=device, shots=8000, **settings)
     for blocks in [(Y,), (X[:1], Y)]:
         found, expected = (
             measured.estimate(*blocks),

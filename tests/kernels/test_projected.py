@@ -49,7 +49,8 @@ def test_readout_error_shifts_and_shrinks_every_axis():
 
 
 def test_a_device_takes_three_circuits_a_row_and_agrees_with_the_simulation():
-    kernel = ProjectedKernel(device=Device("fake_manila"), shots=4000, random_state=0)
+    device = Device("fake_manila", twirling=False)
+    kernel = ProjectedKernel(device=device, shots=4000, random_state=0)
     assert kernel.dry_run(X[:2], X[2:], with_gram=True).cost.circuits == 18
     expected = ProjectedKernel(noise="fake_manila").expectations(X)
     assert_close(kernel.expectations(X), expected, 4 / np.sqrt(4000))

@@ -17,7 +17,7 @@ ROWS, CLASSES = make_blobs(8, centers=[[4, 4], [-4, -4]], random_state=0)
 
 @pytest.mark.parametrize(
     ("method", "n_features", "max_qubits"),
-    [(METHODS[0], 2, 11), (METHODS[1], 2, None), (METHODS[2], 2, 6), (METHODS[1], 3, 6)],
+    [(METHODS[0], 2, 9), (METHODS[1], 2, None), (METHODS[2], 2, 6), (METHODS[1], 3, 6)],
 )
 def test_measured_distances_are_the_exact_ones_within_shot_noise(method, n_features, max_qubits):
     X = np.random.default_rng(0).normal(size=(7, n_features))
@@ -39,10 +39,11 @@ def test_noise_follows_its_closed_form():
 
 
 def test_all_starts_share_one_job_a_pass(ibm):
-    options = {"n_init": 3, "max_iter": 4, "shots": 100, "max_qubits": 4, "random_state": 0}
+    options = {"n_init": 3, "max_iter": 4, "shots": 100, "max_qubits": 2, "random_state": 0}
     model = QuantumKMeans(device=Device("ibm_manila"), **options)
     worst = model.dry_run(ROWS)
-    assert (worst.circuits, worst.jobs, ibm.jobs) == (4 * 8 * 2 * 3 // 4, 4, [])
+    assert (worst.circuits, worst.jobs, ibm.jobs) == (4 * 8 * 2 * 3, 4, [])
+    assert len(worst.used_qubits) == len(worst.slots) == 2
     model.fit(ROWS)
     assert adjusted_rand_score(CLASSES, model.labels_) == 1
     passes = model.provenance_["passes"]
@@ -51,15 +52,29 @@ def test_all_starts_share_one_job_a_pass(ibm):
     assert KEY.encode() not in pickle.dumps(model)
 
 
+def test_the_device_packs_a_pair_across_the_chip():
+    model = QuantumKMeans(n_init=1, max_iter=3, random_state=0).fit(ROWS)
+    exact = model.transform(ROWS)
+    model.set_params(device=Device("fake_fez"))
+    whole_chip = model.dry_run(ROWS)
+    assert whole_chip.saving > 40
+    assert np.abs(model.transform(ROWS) - exact).max() < 0.12
+    narrow = model.set_params(max_qubits=8).dry_run(ROWS)
+    assert (narrow.slots, narrow.saving) == (whole_chip.slots[:8], 8)
+    # Without packing, different pairs share a circuit up to that width.
+    unpacked = model.set_params(device__pack=False).dry_run(ROWS)
+    assert (unpacked.circuits, len(unpacked.layout)) == (narrow.circuits // 8, 8)
+
+
 def test_repeated_rows_do_not_lower_the_worst_case():
     model = QuantumKMeans(device=Device("aer"), max_qubits=1, max_iter=7)
     assert model.dry_run([[0, 1], [1, 0]] * 5).circuits == 10 * 2 * 10 * 7
 
 
 def test_the_worst_case_is_refused_before_the_first_pass(ibm):
-    model = QuantumKMeans(device=Device("ibm_manila", max_qpu_seconds=60), n_init=2, max_iter=10)
+    model = QuantumKMeans(device=Device("ibm_manila", max_qpu_seconds=40), n_init=2, max_iter=10)
     cost = model.dry_run(ROWS)
-    assert cost.qpu_seconds / 10 < 60 < cost.qpu_seconds
+    assert cost.qpu_seconds / 10 < 40 < cost.qpu_seconds
     with pytest.raises(BudgetError, match=f"all 10 passes.*at most {cost.fitting_shots} shots"):
         model.fit(ROWS)
     assert not ibm.jobs

@@ -1,4 +1,4 @@
-"""Kernels as measured circuits: on a fake backend, and up to the moment of submission."""
+"""Kernels as measured circuits: on a fake backend, up to submission, and as IBM would bill them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
-from qiskit.primitives import BitArray
+from qiskit.primitives import BitArray, SamplerPub
 from qiskit.transpiler import generate_preset_pass_manager
 from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime import Sampler
@@ -17,11 +17,16 @@ from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from benchmarks import timing
 from benchmarks.timing import compared, timed, warm_time
 from qkernel import Device, FidelityKernel, ZZMap
-from qkernel.devices import dispatch, simulators
+from qkernel.devices import dispatch, limits, simulators
+from qkernel.devices.machine import local_machine
+from qkernel.devices.settings import Settings
+from qkernel.devices.twirling import Repeats
 
 SHOTS = 1024
 HEADER = timing.HEADER
 TARGETS = {"fake:4x30": 5, "fake-aer:4x30": 2, "prepare:4x447": 0.5}
+# In executions, not in time.
+TARGETS |= {"billed:2x100": 25, "billed:4x100": 10, "billed-linear:6x100": 8}
 
 
 def measure(case: str) -> tuple[list[str], bool]:
@@ -32,6 +37,9 @@ def measure(case: str) -> tuple[list[str], bool]:
     def fresh_rows() -> np.ndarray:
         return rng.uniform(0, 0.4, (n_rows, n_qubits))
 
+    if family.startswith("billed"):
+        feature_map = ZZMap(2, "linear") if family == "billed-linear" else ZZMap()
+        return _billed(case, feature_map, fresh_rows())
     if family == "prepare":
         results = _preparing(fresh_rows)
     else:
@@ -41,7 +49,8 @@ def measure(case: str) -> tuple[list[str], bool]:
 
 def _on_fake_backend(X: np.ndarray, through_aer: bool) -> tuple[float, str, float]:
     """One cold call each, with transpiling and the noise model."""
-    seconds, ours = timed(FidelityKernel(ZZMap(), device=Device(FakeFez()), shots=SHOTS), X)
+    device = Device(FakeFez(), pack=False, twirling=False)  # as the peer runs it
+    seconds, ours = timed(FidelityKernel(ZZMap(), device=device, shots=SHOTS), X)
 
     def peer(rows: np.ndarray) -> None:
         backend = FakeFez()
@@ -70,11 +79,45 @@ class _Submitted(Exception):
     pass
 
 
+def _billed(case: str, feature_map: ZZMap, X: np.ndarray) -> tuple[list[str], bool]:
+    """A Gram matrix on ibm_fez, each with its defaults. Both are priced by one rule."""
+    ours = FidelityKernel(feature_map, device=Device("ibm_fez", journal=False), shots=SHOTS)
+    cost = ours.dry_run(X).cost
+    pubs = []
+
+    class Recording(SamplerV2):
+        def run(self, submitted, *, shots=None):
+            pubs.extend(SamplerPub.coerce(pub, shots or SHOTS) for pub in submitted)
+            raise _Submitted
+
+    machine = local_machine("fake_fez")
+    passes = generate_preset_pass_manager(2, machine.backend, seed_transpiler=0)
+    fidelity = ComputeUncompute(Recording(), pass_manager=passes)
+    peer = FidelityQuantumKernel(feature_map=feature_map.build(X.shape[1]), fidelity=fidelity)
+    with suppress(_Submitted):
+        peer.evaluate(X)
+    executions = sum(pub.size * pub.shots for pub in pubs)
+    plain = Settings.of(Device("ibm_fez", pack=False, twirling=False))
+    footprint = limits.footprint(pubs[0].circuit, machine, plain)
+    seconds = sum(pub.size * footprint.entry_seconds(Repeats(1, pub.shots)) for pub in pubs)
+    seconds += limits.SECONDS_PER_JOB
+    ratio = executions / cost.executions
+    target = TARGETS.get(case, 1)
+    row = [
+        f"{case}, {len(cost.slots)} slots",
+        f"{cost.executions:,} executions, {cost.qpu_seconds:,.0f} QPU s",
+        f"{executions:,} executions, {seconds:,.0f} QPU s (qiskit-machine-learning)",
+        f"{ratio:.1f}×, {seconds / cost.qpu_seconds:.1f}×",
+        f"{target}×",
+    ]
+    return row, ratio >= target
+
+
 def _preparing(fresh_rows) -> tuple[float, str, float]:
     """From the call until the last job is in the journal and its array is handed over."""
 
     def ours(X: np.ndarray) -> None:
-        def hand_over(machine, pubs, *_) -> tuple[str, list]:
+        def hand_over(machine, settings, pubs, *_) -> tuple[str, list]:
             (pub,) = pubs
             return "", [BitArray(np.zeros((len(pub.values()), 1, 1), np.uint8), 1)]
 
@@ -96,7 +139,7 @@ def _preparing(fresh_rows) -> tuple[float, str, float]:
         i, j = np.triu_indices(len(X))
         return np.hstack([X[i], X[j]])
 
-    device, rng = Device("fake_fez"), np.random.default_rng()
+    device, rng = Device("fake_fez", twirling=False), np.random.default_rng()
     with TemporaryDirectory() as folder:
         seconds = warm_time(ours, fresh_rows)
     return seconds, "NumPy, the array alone", warm_time(numpy_alone, fresh_rows)

@@ -147,7 +147,8 @@ def simulate(
 
 
 def request(protocol: Protocol, bases: Sequence[str] = BASES) -> Request:
-    return Request.of(protocol.circuit(), basis_angles(bases))
+    """The protocol is a benchmark of one place on the chip."""
+    return Request.of(protocol.circuit(), basis_angles(bases)).unpacked()
 
 
 def measure(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _DEVICE_FLAGS = (
     "optimization_level",
     "layout",
+    "pack",
     "twirling",
     "dynamical_decoupling",
     "max_qpu_seconds",
@@ -32,6 +33,7 @@ _DEVICE_FLAGS = (
     "reuse",
     "instance",
 )
+_SLOTS_LISTED = 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,13 +42,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--backend", metavar="NAME", help="such as ibm_fez, least_busy, fake_fez or aer")
     add("--dry-run", action="store_true", help="show the cost; needs no account, sends nothing")
     add("--max-qpu-seconds", type=float, metavar="S", help="default: 300; none on a simulator")
-    add("--max-executions", type=int, metavar="N", help="limit circuits × shots too")
+    add("--max-executions", type=int, metavar="N", help="limit the runs of the chip too")
     add("--reuse", action="store_true", default=None, help="take counts from finished runs too")
     add("--journal", type=Path, metavar="FILE", help="default for IBM: in your data folder")
     add("--instance", metavar="NAME", help="an IBM instance; a paid one is used only when named")
     add("--optimization-level", type=int, choices=range(4), help="default: 2")
     add("--layout", type=_qubits, metavar="Q,Q", help="physical qubits (default: the best)")
-    add("--twirling", action="store_true", default=None, help="twirl gates and measurements")
+    add("--pack", action=BooleanOptionalAction, help="copies across the chip (default: yes)")
+    add("--twirling", action=BooleanOptionalAction, help="default: on IBM and fake backends")
     add("--dynamical-decoupling", choices=["XX", "XpXm", "XY4"], help="default: none")
 
 
@@ -67,7 +70,8 @@ def device(
         flags = ["dry_run", *given] if arguments.dry_run else list(given)
         for flag in flags:
             if flag not in allowed:
-                raise InputError(f"--{flag.replace('_', '-')} needs --backend NAME")
+                prefix = "--no-" if given.get(flag) is False else "--"
+                raise InputError(f"{prefix}{flag.replace('_', '-')} needs --backend NAME")
         yield None
         return
 
@@ -87,7 +91,7 @@ def dry_run_output(cost: Cost, predictions: dict[str, str], data: dict[str, Any]
     lines = [table, "", "Nothing was sent."]
     if not cost.within_budget:
         lines.append(f"This run would be refused: {_refusal_with_flags(cost)}.")
-    derived = {"executions": cost.executions, "within_budget": cost.within_budget}
+    derived = {"saving": cost.saving, "within_budget": cost.within_budget}
     return Output("\n".join(lines), asdict(cost) | derived | data)
 
 
@@ -102,7 +106,9 @@ def kernel_dry_run_output(dry_run: DryRun) -> Output:
             f"three times as large ({basis})"
         )
     if dry_run.sampling_overhead:
-        predictions["PEC sampling overhead"] = f"{dry_run.sampling_overhead:.3g}"
+        predictions["PEC sampling overhead"] = (
+            f"{dry_run.sampling_overhead:.3g} (PEC is not packed)"
+        )
         data["sampling_overhead"] = dry_run.sampling_overhead
     return dry_run_output(dry_run.cost, predictions, data)
 
@@ -111,10 +117,9 @@ def _cost_rows(cost: Cost) -> dict[str, str]:
     circuits = f"{cost.circuits:,}"
     if cost.known_circuits:
         circuits += f" ({cost.known_circuits:,} more are in the journal)"
-    qubits = ", ".join(map(str, cost.layout))
-    unmeasured = [qubit for qubit in cost.used_qubits if qubit not in cost.layout]
-    if unmeasured:
-        qubits += f" (and {', '.join(map(str, unmeasured))}, not measured)"
+    executions = f"{cost.executions:,} for {cost.shots:,} shots each"
+    if len(cost.slots) > 1 and cost.executions:
+        executions += f" ({cost.saving:.1f}× fewer by packing)"
     budget = "none" if cost.budget_seconds is None else f"{cost.budget_seconds:g} s"
     if cost.allowance_seconds is not None:
         budget += f"; the instance has {cost.allowance_seconds:,.0f} s left"
@@ -124,13 +129,28 @@ def _cost_rows(cost: Cost) -> dict[str, str]:
     return {
         "Backend": f"{cost.backend} ({cost.calibration})",
         "Circuits": circuits,
-        "Qubits": qubits,
+        "Qubits": _qubits_row(cost),
         "Depth": f"{cost.depth:,}",
         "Two-qubit gates": f"{cost.two_qubit_gates:,}",
-        "Executions": f"{cost.executions:,} ({cost.shots:,} shots each)",
+        "Executions": executions,
+        "Twirling": "on" if cost.twirling else "off",
+        "Parameter sets": f"{cost.parameter_sets:,}",
         "Jobs": str(cost.jobs),
         "QPU seconds": seconds,
     }
+
+
+def _qubits_row(cost: Cost) -> str:
+    if len(cost.slots) > 1:
+        slots = " ".join(",".join(map(str, slot)) for slot in cost.slots[:_SLOTS_LISTED])
+        if len(cost.slots) > _SLOTS_LISTED:
+            slots += " …"
+        return f"{len(cost.used_qubits)} in {len(cost.slots)} slots: {slots}"
+    qubits = ", ".join(map(str, cost.layout))
+    unmeasured = [qubit for qubit in cost.used_qubits if qubit not in cost.layout]
+    if unmeasured:
+        qubits += f" (and {', '.join(map(str, unmeasured))}, not measured)"
+    return qubits
 
 
 def _refusal_with_flags(cost: Cost) -> str:

@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--n-init", type=int, metavar="N", help="starts (default: 10)")
     add("--max-iter", type=int, metavar="N", help="the most passes of a start (default: 100)")
     add("--tol", type=float, help="stop below this share of changes (default: 0; 0.05 with shots)")
-    add("--max-qubits", type=int, metavar="N", help="pack pairs up to this width (default: 2)")
+    add("--max-qubits", type=int, metavar="N", help="the widest circuit (default: the whole chip)")
     options.add_output(parser)
     options.add_columns(parser)
     options.add_sampling(parser, noise=None, shots=None)

@@ -1,18 +1,20 @@
 """What a call would cost, and whether the run can afford it."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 
 from qkernel.devices.errors import BudgetError
-from qkernel.devices.limits import SECONDS_PER_JOB
+from qkernel.devices.limits import SECONDS_PER_JOB, SECONDS_PER_PARAMETER_SET
+from qkernel.devices.twirling import Repeats
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
     """What a call to a device would send. Entries that the journal already holds are free.
 
-    QPU seconds = 2 × jobs + executions × max(350 µs, repetition delay + the circuit's duration),
-    which is IBM's rule of thumb.
+    QPU seconds = 2 × jobs + executions × max(350 µs, repetition delay + the circuit's duration)
+    + 2 ms × parameter sets. All but the last term is IBM's rule of thumb.
 
     Attributes:
         backend: Its name.
@@ -21,10 +23,15 @@ class Cost:
         known_circuits: The further entries that the journal holds.
         reusable_circuits: Those of `circuits` that finished runs have measured, which
             `reuse=True` would take.
-        shots: For each entry, after twirling has rounded them up.
+        shots: The samples of each entry.
+        executions: Runs of the chip, which is what IBM bills. Each gives a sample from every slot.
+        parameter_sets: That the chip loads: one for each entry, or several under twirling.
         jobs: That the entries are sent in.
         qpu_seconds: The estimate; `None` on another provider, whose rates are not known.
-        layout: The measured qubits of the deepest circuit, in the order of their bits.
+        twirling: Whether gates and measurements are twirled.
+        slots: For each copy of the deepest circuit, its measured qubits in the order of their bits.
+        layout: The first of those.
+        relative_errors: How many errors each slot expects, as a multiple of the first slot's.
         used_qubits: All qubits that any circuit acts on, measured or not, sorted.
         depth: Of the deepest circuit.
         two_qubit_gates: In the deepest circuit.
@@ -39,10 +46,10 @@ class Cost:
         fitting_rows: Over the budget, for pairs, about how many of how many rows would fit.
 
     >>> from qkernel import Device, FidelityKernel
-    >>> kernel = FidelityKernel(device=Device("ibm_manila"), shots=1000)
+    >>> kernel = FidelityKernel(device=Device("ibm_manila", pack=False), shots=1024)
     >>> cost = kernel.dry_run([[0.1, 0.2], [0.3, 0.4]]).cost
-    >>> cost.circuits, cost.executions, round(cost.qpu_seconds, 2), cost.within_budget
-    (3, 3000, 3.05, True)
+    >>> cost.circuits, cost.executions, cost.parameter_sets, round(cost.qpu_seconds, 2)
+    (3, 3072, 48, 3.17)
     """
 
     backend: str
@@ -51,9 +58,14 @@ class Cost:
     known_circuits: int
     reusable_circuits: int
     shots: int
+    executions: int
+    parameter_sets: int
     jobs: int
     qpu_seconds: float | None
+    twirling: bool
+    slots: list[list[int]]
     layout: list[int]
+    relative_errors: list[float]
     used_qubits: list[int]
     depth: int
     two_qubit_gates: int
@@ -66,9 +78,9 @@ class Cost:
     fitting_rows: tuple[int, int] | None = None
 
     @property
-    def executions(self) -> int:
-        """Runs of the chip: circuits × shots."""
-        return self.circuits * self.shots
+    def saving(self) -> float:
+        """How many times fewer executions there are than samples."""
+        return self.circuits * self.shots / self.executions if self.executions else 1.0
 
     @property
     def available_seconds(self) -> float:
@@ -94,23 +106,12 @@ class Cost:
         return has_time and self.executions <= self.available_executions
 
     @property
-    def affordable_share(self) -> float:
-        """The share of the executions that would fit, if the number of jobs stayed the same."""
-        if self.within_budget:
-            return 1.0
-        share = self.available_executions / self.executions
-        if self.qpu_seconds is not None:
-            fixed = SECONDS_PER_JOB * self.jobs
-            share = min(share, (self.available_seconds - fixed) / (self.qpu_seconds - fixed))
-        return max(0.0, share)
-
-    @property
     def fitting_landmarks(self) -> int:
         """Over the budget, for pairs, against how many landmarks every row would fit."""
         if self.fitting_rows is None:
             return 0
         _, n_rows = self.fitting_rows
-        circuits = self.available_executions / self.shots
+        circuits = self.available_executions * self.circuits / self.executions
         if self.qpu_seconds is not None and self.available_seconds < math.inf:
             seconds_each = (self.qpu_seconds - SECONDS_PER_JOB * self.jobs) / self.circuits
             jobs = 1 + math.ceil(self.jobs * self.available_seconds / self.qpu_seconds)
@@ -127,6 +128,8 @@ class Cost:
         total = replace(
             self,
             circuits=sum(count * call.circuits for count, call in calls),
+            executions=sum(count * call.executions for count, call in calls),
+            parameter_sets=sum(count * call.parameter_sets for count, call in calls),
             jobs=sum(count * call.jobs for count, call in calls),
             qpu_seconds=None if self.qpu_seconds is None else seconds,
             reusable_circuits=0,
@@ -135,7 +138,23 @@ class Cost:
         )
         if total.within_budget:
             return total
-        return replace(total, fitting_shots=math.floor(total.affordable_share * self.shots))
+        return replace(total, fitting_shots=total.most_shots())
+
+    def most_shots(self) -> int:
+        """That would fit the budget, up to `shots`, if the number of jobs stayed the same."""
+        now = Repeats.of(self.shots, len(self.slots), self.twirling)
+        of_jobs = SECONDS_PER_JOB * self.jobs
+        of_sets = SECONDS_PER_PARAMETER_SET * self.parameter_sets
+        of_executions = self._seconds - of_jobs - of_sets
+
+        def is_too_many(shots: int) -> bool:
+            then = Repeats.of(shots, len(self.slots), self.twirling)
+            executions = self.executions * then.executions / now.executions
+            seconds = of_jobs + of_sets * then.parameter_sets / now.parameter_sets
+            seconds += of_executions * then.executions / now.executions
+            return executions > self.available_executions or seconds > self.available_seconds
+
+        return bisect_right(range(1, self.shots + 1), False, key=is_too_many)
 
     def refusal(self) -> str:
         """Why the call is over the budget, and what would fit."""

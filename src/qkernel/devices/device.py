@@ -1,11 +1,12 @@
 """`Device`: the one route by which circuits are submitted."""
 
 import copy
+import logging
 import secrets
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -32,6 +33,8 @@ from qkernel.noise.backends import is_ibm_backend
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
+_log = logging.getLogger(__name__)
+
 _CALIBRATION_LASTS = 600  # seconds
 _STANDS_FOR_LEAST_BUSY = "ibm_fez"
 
@@ -49,12 +52,14 @@ class Device(RunMember, BaseEstimator):
             Qiskit backend.
         optimization_level: Of the transpiler, 0 to 3.
         layout: The physical qubit for each of the circuit's; the transpiler's choice if unset.
-        twirling: Twirl gates and measurements, which rounds the shots up.
+        pack: Run copies of a narrow circuit side by side, which share each entry's shots. Not with
+            a `layout`, nor on Aer or another provider's backend.
+        twirling: Twirl gates and measurements. If unset, on IBM devices and their fake backends.
         dynamical_decoupling: `"XX"` (or `True`), `"XpXm"` or `"XY4"`.
         max_qpu_seconds: The budget of the whole run, at IBM's rates. If unset, 300 on an IBM
             device, and no limit on a simulator. `float("inf")` lifts the default budget of any
             backend.
-        max_executions: The budget of the whole run in circuits × shots. If unset, a million on
+        max_executions: The budget of the whole run in runs of the chip. If unset, a million on
             another provider's backend, whose rates are not known, and no limit elsewhere.
         journal: The journal's path. `True`, the default except on simulators, is one in the user's
             data folder; `False` keeps nothing after the program ends.
@@ -77,7 +82,8 @@ class Device(RunMember, BaseEstimator):
         *,
         optimization_level: int = 2,
         layout: Sequence[int] | None = None,
-        twirling: bool = False,
+        pack: bool = True,
+        twirling: bool | None = None,
         dynamical_decoupling: str | bool = False,
         max_qpu_seconds: float | None = None,
         max_executions: int | None = None,
@@ -88,6 +94,7 @@ class Device(RunMember, BaseEstimator):
         self.backend = backend
         self.optimization_level = optimization_level
         self.layout = layout
+        self.pack = pack
         self.twirling = twirling
         self.dynamical_decoupling = dynamical_decoupling
         self.max_qpu_seconds = max_qpu_seconds
@@ -113,15 +120,15 @@ class Device(RunMember, BaseEstimator):
             BudgetError: Before anything is sent.
             DeviceError: If a job fails or the service does. Calling again resumes.
         """
-        shots = check_count("shots", shots)
-        settings = Settings.of(self)
-        machine = self._machine(requests, connect=True)
         if seed is None:
             seed = secrets.randbits(63)
-        with self._opened_journal(create=True) as journal:
-            plan = Plan(requests, shots, machine, settings, self._joined_run(), journal)
+        with self._planned(requests, shots, is_sent=True) as plan:
+            journal = plan.journal
             call = _call_key(plan)
-            journal.begin_call(call, machine.name if self.backend == LEAST_BUSY else None)
+            least_busy = plan.machine.name if self.backend == LEAST_BUSY else None
+            journal.begin_call(
+                call, least_busy, has_first_defaults=plan.settings.has_first_defaults
+            )
             try:
                 measurements = carry_out(plan, seed)
             except BudgetError:
@@ -137,11 +144,13 @@ class Device(RunMember, BaseEstimator):
         It needs no account: until `connect` or `measure` is called, an IBM device's name stands
         for its packaged snapshot.
         """
-        shots = check_count("shots", shots)
-        settings = Settings.of(self)
-        machine = self._machine(requests, connect=False)
-        with self._opened_journal() as journal:
-            return Plan(requests, shots, machine, settings, self._joined_run(), journal).cost()
+        with self._planned(requests, shots, is_sent=False) as plan:
+            return plan.cost()
+
+    def resumes_first_defaults(self, requests: Sequence[Request], shots: int) -> bool:
+        """Whether `measure` would carry on a run that version 0.1.0 began, without packing."""
+        with self._planned(requests, shots, is_sent=False) as plan:
+            return plan.settings.has_first_defaults
 
     def connect(self) -> Self:
         """Sign in if need be, and read the current calibration. Returns the device."""
@@ -188,6 +197,24 @@ class Device(RunMember, BaseEstimator):
             state.update(backend=name, instance=instance)
         return state
 
+    @contextmanager
+    def _planned(self, requests: Sequence[Request], shots: int, *, is_sent: bool) -> Iterator[Plan]:
+        shots = check_count("shots", shots)
+        settings = Settings.of(self, requests)
+        machine = self._machine(requests, connect=is_sent)
+        with self._opened_journal(create=is_sent) as journal:
+            plan = Plan(requests, shots, machine, settings, self._joined_run(), journal)
+            as_begun = replace(plan, settings=Settings.of(self, has_first_defaults=True))
+            runs = journal.runs_with_first_defaults()
+            if journal.run in runs:
+                plan = as_begun
+            elif runs and _saves_entries(as_begun, plan, runs):
+                _log.info(
+                    "carrying on a run of version 0.1.0 with its settings, so without packing"
+                )
+                plan = as_begun
+            yield plan
+
     def _machine(self, requests: Sequence[Request] = (), *, connect: bool) -> Machine:
         if not isinstance(self.backend, str):
             return self._calibrated(self.backend)
@@ -216,10 +243,12 @@ class Device(RunMember, BaseEstimator):
 
     def _earlier_choice(self, requests: Sequence[Request]) -> str | None:
         """Resuming must find the same device, even if another is now less busy."""
-        settings = Settings.of(self)
+        settings = Settings.of(self, requests)
+        either = settings, Settings.of(self, has_first_defaults=True)
 
         def keys_on(name: str) -> set[str]:
-            return {settings.journal_key(request.key, ibm_identity(name)) for request in requests}
+            identity = ibm_identity(name)
+            return {one.journal_key(request, identity) for one in either for request in requests}
 
         with self._opened_journal() as journal:
             return journal.least_busy(keys_on, reuse=settings.reuse)
@@ -240,6 +269,13 @@ class Device(RunMember, BaseEstimator):
     def _opened_journal(self, *, create: bool = False) -> AbstractContextManager[Journal]:
         run = self._joined_run()
         return Journal.opened(self._journal_path(), run.id, run.owner, create=create)
+
+
+def _saves_entries(as_begun: Plan, anew: Plan, runs: set[str]) -> bool:
+    """Whether these runs hold entries that would otherwise be paid for again."""
+    if not any(batch.holder in runs for batch in as_begun.batches):
+        return False
+    return sum(as_begun.n_missing) <= sum(anew.n_missing)
 
 
 def _call_key(plan: Plan) -> str:

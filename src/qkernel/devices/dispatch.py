@@ -17,12 +17,12 @@ from qkernel.devices.cost import Cost
 from qkernel.devices.errors import DeviceError
 from qkernel.devices.journal import Job, JobState, Journal
 from qkernel.devices.matching import Entries
+from qkernel.devices.packing import qubits_of
 from qkernel.devices.plan import Plan
 from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Measurement, age
 from qkernel.engines.resources import require_free
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits
 from qkernel.storage import content_hash
 
 _log = logging.getLogger(__name__)
@@ -35,7 +35,10 @@ _LONGEST_OUTAGE = 15 * 60
 
 def carry_out(plan: Plan, seed: int) -> list[Measurement]:
     """Take one step at a time, and read the journal anew after each, as others write to it too."""
-    plan.transpile()  # before the lock, which other runs wait for
+    # The slow part of planning comes before the lock, which other runs wait for.
+    for circuit, count in zip(plan.circuits, plan.n_missing, strict=True):
+        simulators.require_samplable(circuit, plan.machine, count * plan.shots)
+    plan.prepare()
     lock = _sending_lock(plan)
     sent_here: set[str] = set()
     while True:
@@ -122,8 +125,10 @@ def _send_missing(plan: Plan, seed: int) -> list[str]:
     cost = plan.cost()
     cost.require_within_budget()
     bytes_per_shot = len(cost.layout) // 8 + 1
-    purpose = f"keeping {cost.executions:,} shots"
-    require_free(4 * cost.executions * bytes_per_shot, purpose, "use fewer rows or shots")
+    n_shots = cost.circuits * cost.shots
+    require_free(
+        4 * n_shots * bytes_per_shot, f"keeping {n_shots:,} shots", "use fewer rows or shots"
+    )
     if cost.reusable_circuits:
         _log.info(
             "%d circuits were measured before; `reuse=True` takes them", cost.reusable_circuits
@@ -160,8 +165,7 @@ def _submit(plan: Plan, pubs: Sequence[Pub], tag: str, time_limit: int | None) -
     calibration = _calibration(plan, pubs)
     instance = ibm.instance_of(backend)
     plan.journal.add_job(tag, pubs, plan.shots, calibration, is_queued=True, instance=instance)
-    options = plan.settings.sampler_options() | {"max_execution_time": time_limit}
-    job_id = ibm.submit(backend, pubs, plan.shots, options, tag)
+    job_id = ibm.submit(backend, pubs, plan.settings, tag, time_limit)
     plan.journal.record_sent(tag, job_id)
     _log.info("sent %d circuit(s) to %s as job %s", _n_entries(pubs), backend.name, job_id)
     with suppress(DeviceError):
@@ -174,8 +178,7 @@ def _run_now(plan: Plan, pubs: Sequence[Pub], tag: str, seed: int) -> None:
     _log.info("running %d circuit(s) on %s", _n_entries(pubs), machine.name)
     faults: list[str] = []
     if machine.kind == "simulator":
-        options = plan.settings.sampler_options()
-        job_id, results = simulators.run(machine, pubs, plan.shots, options, seed)
+        job_id, results = simulators.run(machine, plan.settings, pubs, plan.shots, seed)
     else:
         job_id, result = providers.run(machine.backend, pubs, plan.shots)
         pubs, results, faults = providers.read(result, pubs, plan.shots, seed)
@@ -191,7 +194,9 @@ def _n_entries(pubs: Sequence[Pub]) -> int:
 
 
 def _calibration(plan: Plan, pubs: Sequence[Pub]) -> dict[str, Any]:
-    snapshot = plan.machine.snapshot(active_qubits(*(pub.circuit for pub in pubs)))
+    snapshot = plan.machine.snapshot(qubits_of([slot for pub in pubs for slot in pub.slots]))
+    if any(len(pub.slots) > 1 for pub in pubs):
+        snapshot = snapshot | {"couplers": plan.machine.couplers}  # to draw the slots
     if not plan.settings.twirling:
         return snapshot
     # Twirling makes a qubit's two ways of misreading equally likely.
@@ -254,11 +259,11 @@ def _gather(entries: Entries, plan: Plan) -> Measurement:
     results = [plan.journal.results(batch) for batch, _, _ in entries.found]
     first_bits, _ = results[0]
     n_distinct = len(entries.codes)
-    shots = np.empty((n_distinct, *first_bits.array.shape[1:]), np.uint8)
+    shots = np.empty((n_distinct, plan.shots, first_bits.array.shape[-1]), np.uint8)
     origin_of = np.empty(n_distinct, int)
     for number, (_, places, positions) in enumerate(entries.found):
         bits, _ = results[number]
-        shots[places] = bits.array[positions]
+        shots[places] = bits.array[positions, : plan.shots]  # slots and twirling round up
         origin_of[places] = number
     return Measurement(
         bits=BitArray(shots[entries.place_of], first_bits.num_bits),
@@ -267,4 +272,5 @@ def _gather(entries: Entries, plan: Plan) -> Measurement:
         backend=plan.machine.name,
         is_hardware=plan.machine.is_hardware,
         is_simulated=plan.machine.is_simulated,
+        is_twirled=plan.settings.twirling,
     )

@@ -14,7 +14,7 @@ class BudgetError(InputError):
     ...     kernel([[0.1, 0.2], [0.3, 0.4]])
     ... except BudgetError as error:
     ...     print(error)  # doctest: +ELLIPSIS
-    3 circuits at 10000 shots need about 13 QPU seconds ... use at most 952 shots, ...
+    3 circuits at 10000 shots need about 13 QPU seconds ... use at most 946 shots, ...
     """
 
 

@@ -15,6 +15,7 @@ from qiskit.providers import BackendV2
 from qkernel.devices.account import RETRY_PAUSES, ask, ask_patiently, without_key
 from qkernel.devices.errors import DeviceError
 from qkernel.devices.pubs import Pub, joined_bits
+from qkernel.devices.settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -31,17 +32,19 @@ def instance_of(backend: BackendV2) -> str | None:
 
 
 def submit(
-    backend: BackendV2, pubs: Sequence[Pub], shots: int, options: dict[str, Any], tag: str
+    backend: BackendV2, pubs: Sequence[Pub], settings: Settings, tag: str, time_limit: int | None
 ) -> str:
     """Send one job, and return its id."""
     from qiskit_ibm_runtime import Sampler
 
-    sampler = Sampler(backend, options | {"environment": {"job_tags": [tag]}})
-    bindings = [(pub.circuit, pub.values()) for pub in pubs]
+    repeats = pubs[0].repeats  # the same throughout a job
+    of_job = {"max_execution_time": time_limit, "environment": {"job_tags": [tag]}}
+    sampler = Sampler(backend, settings.sampler_options(repeats) | of_job)
+    bindings = [(pub.submitted(settings.twirling), pub.values()) for pub in pubs]
 
     def send() -> str:
         with _qpy_that_the_service_reads():
-            return sampler.run(bindings, shots=shots).job_id()
+            return sampler.run(bindings, shots=repeats.executions).job_id()
 
     pauses = list(RETRY_PAUSES)
     while True:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -24,12 +24,13 @@ import numpy as np
 from qiskit import QuantumCircuit, qpy
 from qiskit.primitives import BitArray
 
+from qkernel.devices.packing import Slot, own_slot
 from qkernel.devices.process import is_alive
 from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Origin
 from qkernel.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"qkej")
 _TABLES = [
     # A run's state is 'open', 'finished' or 'interrupted'. A call is listed until it completes.
@@ -41,6 +42,13 @@ _TABLES = [
         shots INTEGER, seconds REAL, circuit BLOB, rows BLOB, picks BLOB)""",
     "results (batch INTEGER PRIMARY KEY, n_bits INTEGER, bits BLOB)",
     "uses (run TEXT, batch INTEGER, PRIMARY KEY (run, batch))",
+]
+# From format 1, which has those tables, to format 2. A batch without `slots` is not packed.
+_TO_FORMAT_2 = [
+    "ALTER TABLE batches ADD COLUMN slots TEXT",
+    "ALTER TABLE runs ADD COLUMN has_first_defaults INTEGER",
+    "UPDATE runs SET has_first_defaults = 1",
+    "PRAGMA user_version = 2",
 ]
 
 # A run's own jobs count even if they failed, since IBM may charge for those.
@@ -71,6 +79,8 @@ class Batch:
     standing: Standing
     """Whether this run has used it already and, if not, the state of the run that holds it."""
     submitted_at: datetime
+    n_slots: int
+    holder: str
 
 
 @dataclass(frozen=True)
@@ -96,13 +106,13 @@ class Journal:
         except sqlite3.Error as error:
             raise InputError(f"cannot use the journal {path}: {error}") from error
 
-    def begin_call(self, key: str, least_busy: str | None) -> None:
+    def begin_call(self, key: str, least_busy: str | None, *, has_first_defaults: bool) -> None:
         with self.db:
             self.db.execute("INSERT OR IGNORE INTO runs (id) VALUES (?)", (self.run,))
             self.db.execute(
-                "UPDATE runs SET state = 'open', owner = ?, least_busy = coalesce(least_busy, ?) "
-                "WHERE id = ?",
-                (self.owner, least_busy, self.run),
+                "UPDATE runs SET state = 'open', owner = ?, least_busy = coalesce(least_busy, ?), "
+                "has_first_defaults = ? WHERE id = ?",
+                (self.owner, least_busy, has_first_defaults, self.run),
             )
             self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (self.run, key))
 
@@ -127,6 +137,10 @@ class Journal:
             "FROM runs WHERE state = 'open' OR is_cut"
         )
         return {run for run, owner, is_cut in runs if is_cut or not is_alive(owner)}
+
+    def runs_with_first_defaults(self) -> set[str]:
+        """Those of version 0.1.0, and those that have carried them on."""
+        return {run for (run,) in self.db.execute("SELECT id FROM runs WHERE has_first_defaults")}
 
     def least_busy(self, keys_on: Callable[[str], set[str]], *, reuse: bool) -> str | None:
         """The device that this run chose, or else a run that it would resume.
@@ -154,7 +168,7 @@ class Journal:
         """Those that have not failed: this run's in the order of use, then others, newest first."""
         records = self.db.execute(
             "SELECT batches.id, tag, coalesce(jobs.id, ''), state, instance, seconds, rows, picks, "
-            "holder, uses.rowid, submitted_at FROM batches JOIN jobs ON job = tag "
+            "holder, uses.rowid, submitted_at, slots FROM batches JOIN jobs ON job = tag "
             "LEFT JOIN uses ON batch = batches.id AND run = ? "
             "WHERE key = ? AND shots = ? AND state != 'failed' "
             "ORDER BY uses.rowid IS NULL, uses.rowid, batches.id DESC",
@@ -162,7 +176,7 @@ class Journal:
         ).fetchall()
         unfinished = self._unfinished_runs()
         batches = []
-        for number, *job, seconds, rows, picks, holder, used, submitted_at in records:
+        for number, *job, seconds, rows, picks, holder, used, submitted_at, slots in records:
             standing: Standing = "finished"
             if used:
                 standing = "used"
@@ -174,27 +188,33 @@ class Journal:
                 if picks.max() >= len(rows):
                     raise ValueError("an entry picks a row that is not there")
                 moment = datetime.fromtimestamp(submitted_at, UTC)
-            batches.append(Batch(number, Job(*job), seconds, rows, picks, standing, moment))
+                n_slots = _n_slots(slots)
+            batches.append(
+                Batch(number, Job(*job), seconds, rows, picks, standing, moment, n_slots, holder)
+            )
         return batches
 
-    def circuit(self, batch: int) -> QuantumCircuit:
-        (blob,) = self.db.execute("SELECT circuit FROM batches WHERE id = ?", (batch,)).fetchone()
+    def circuit(self, batch: int) -> tuple[QuantumCircuit, list[Slot]]:
+        query = "SELECT circuit, slots FROM batches WHERE id = ?"
+        blob, slots = self.db.execute(query, (batch,)).fetchone()
         with self._decoding(batch):
-            (circuit,) = qpy.load(io.BytesIO(zlib.decompress(blob)))
-        return circuit
+            circuit = unpack_circuit(blob)
+            if slots is None:
+                return circuit, [own_slot(circuit)]
+            return circuit, list(map(tuple, json.loads(slots)))
 
     def spent_seconds(self) -> float:
         query = f"SELECT total(seconds) {_SPENT_BY_RUN}"
         (seconds,) = self.db.execute(query, {"run": self.run}).fetchone()
         return seconds
 
-    def spent_entries(self) -> list[tuple[int, int]]:
-        """The number of entries and the shots of each batch that counts towards the budget."""
-        query = f"SELECT batches.id, picks, shots {_SPENT_BY_RUN}"
+    def spent_entries(self) -> list[tuple[int, int, int]]:
+        """How many entries, shots and slots each batch has that counts towards the budget."""
+        query = f"SELECT batches.id, picks, shots, slots {_SPENT_BY_RUN}"
         spent = []
-        for number, picks, shots in self.db.execute(query, {"run": self.run}).fetchall():
+        for number, picks, shots, slots in self.db.execute(query, {"run": self.run}).fetchall():
             with self._decoding(number):
-                spent.append((len(_array(picks)), shots))
+                spent.append((len(_array(picks)), shots, _n_slots(slots)))
         return spent
 
     def submission_times(self, since: float) -> list[float]:
@@ -229,9 +249,10 @@ class Journal:
             )
             for pub in pubs:
                 rows, picks = _pack_entries(pub.rows, pub.picks)
+                content = pub.qpy, rows, picks, json.dumps(pub.slots)
                 cursor = self.db.execute(
-                    "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    (pub.key, tag, self.run, self.run, shots, pub.seconds, pub.qpy, rows, picks),
+                    "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    (pub.key, tag, self.run, self.run, shots, pub.seconds, *content),
                 )
                 self.db.execute("INSERT INTO uses VALUES (?, ?)", (self.run, cursor.lastrowid))
 
@@ -285,9 +306,11 @@ class Journal:
             n_bits, blob, calibration, payer = record
             bits = BitArray(_array(zlib.decompress(blob)), n_bits)
             calibration = json.loads(calibration)
+        circuit, slots = self.circuit(batch.id)
         origin = Origin(
             job_id=batch.job.id,
-            circuit=self.circuit(batch.id),
+            circuit=circuit,
+            slots=slots,
             calibration=calibration,
             submitted_at=batch.submitted_at,
             is_earlier=payer != self.run,
@@ -311,6 +334,9 @@ def _check_or_create(db: sqlite3.Connection, path: Path) -> None:
     def is_empty() -> bool:
         return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
+    def version() -> int:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
     if is_empty():
         with db:
             db.execute("BEGIN IMMEDIATE")
@@ -319,14 +345,19 @@ def _check_or_create(db: sqlite3.Connection, path: Path) -> None:
                     db.execute(f"CREATE TABLE {table}")
                 db.execute("CREATE INDEX by_key ON batches (key)")
                 db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                db.execute("PRAGMA user_version = 1")
     (application_id,) = db.execute("PRAGMA application_id").fetchone()
     if application_id != _APPLICATION_ID:
         raise InputError(f"{path} is a database, but no qkernel journal; choose another path")
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version != FORMAT_VERSION:
+    if version() == 1:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            if version() == 1:
+                for statement in _TO_FORMAT_2:
+                    db.execute(statement)
+    if version() != FORMAT_VERSION:
         raise InputError(
-            f"the journal {path} has format {version}, but this qkernel reads {FORMAT_VERSION}; "
+            f"the journal {path} has format {version()}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it"
         )
 
@@ -335,6 +366,16 @@ def pack_circuit(circuit: QuantumCircuit) -> bytes:
     buffer = io.BytesIO()
     qpy.dump(circuit, buffer)
     return zlib.compress(buffer.getvalue(), 1)
+
+
+@lru_cache(maxsize=8)
+def unpack_circuit(blob: bytes) -> QuantumCircuit:
+    (circuit,) = qpy.load(io.BytesIO(zlib.decompress(blob)))
+    return circuit
+
+
+def _n_slots(slots: str | None) -> int:
+    return 1 if slots is None else len(json.loads(slots))
 
 
 def _pack_entries(rows: np.ndarray, picks: np.ndarray) -> tuple[bytes, bytes]:

@@ -6,7 +6,7 @@ The figures are those of IBM's guides "Job limits" and "Estimate job run time".
 import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from qiskit import QuantumCircuit, qpy
@@ -14,11 +14,15 @@ from qiskit.exceptions import QiskitError
 
 from qkernel.devices.machine import Machine
 from qkernel.devices.settings import Settings
+from qkernel.devices.twirling import Repeats, with_last_layer_folded
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions
 
 SECONDS_PER_JOB = 2.0
 _SECONDS_PER_EXECUTION = 350e-6
+# Not one of IBM's figures. A published run on ibm_fez was billed about 1 ms for each further set,
+# on four qubits, and the sets of a packed circuit are longer.
+SECONDS_PER_PARAMETER_SET = 2e-3
 
 JOBS_PER_MINUTE = 5
 MOST_EXECUTIONS = 10_000_000
@@ -44,7 +48,22 @@ class Footprint:
     """Once for each job that it is in."""
     bytes_per_entry: int
     instructions: int
-    """Of the busiest qubit, for each entry and each of its twirled variants."""
+    """Of the busiest qubit, for each parameter set."""
+    set_seconds: float = 0.0
+    """To load a parameter set."""
+
+    @property
+    def most_slots(self) -> int:
+        """Whose copies of the circuit leave half of a job for their values."""
+        return max(1, int(_MOST_BYTES / max(1, 2 * self.circuit_bytes)))
+
+    def packed(self, n_slots: int) -> "Footprint":
+        """The copies share their values, and run at the same time."""
+        return replace(self, circuit_bytes=n_slots * self.circuit_bytes)
+
+    def entry_seconds(self, repeats: Repeats) -> float:
+        loading = repeats.parameter_sets * self.set_seconds
+        return loading + repeats.executions * self.execution_seconds
 
 
 def footprint(circuit: QuantumCircuit, machine: Machine, settings: Settings) -> Footprint:
@@ -57,7 +76,10 @@ def footprint(circuit: QuantumCircuit, machine: Machine, settings: Settings) -> 
     except QiskitError:  # a simulator's gates have no durations
         duration = 0.0
     seconds = max(_SECONDS_PER_EXECUTION, machine.repetition_delay + duration)
-    return Footprint(seconds, size, bytes_per_entry, _busiest_qubits_instructions(submitted))
+    instructions = _busiest_qubits_instructions(submitted)
+    # A run keeps the prices by which its budget was set.
+    set_seconds = 0.0 if settings.has_first_defaults else SECONDS_PER_PARAMETER_SET
+    return Footprint(seconds, size, bytes_per_entry, instructions, set_seconds)
 
 
 def _as_submitted(
@@ -73,9 +95,17 @@ def _as_submitted(
     from qiskit_ibm_runtime.options_models import SamplerOptions
     from qiskit_ibm_runtime.quantum_program.converters import quantum_program_to_2_0
 
+    if settings.twirling:
+        circuit = with_last_layer_folded(circuit)
     one_entry = (circuit, np.zeros((1, circuit.num_parameters)))
-    options = SamplerOptions(**settings.sampler_options())
-    program, job_options = prepare([one_entry], options, shots=1, backend=machine.backend)
+    options = SamplerOptions(**settings.sampler_options(Repeats(1, 1)))
+    try:
+        program, job_options = prepare([one_entry], options, shots=1, backend=machine.backend)
+    except Exception as error:  # the sampler and the libraries under it share no base class
+        raise InputError(
+            f"IBM's sampler cannot twirl or decouple this circuit ({error}); "
+            "run it with `twirling=False` and without `dynamical_decoupling`"
+        ) from error
     request = quantum_program_to_2_0(program, job_options).model_dump_json()
     return program.items[0].circuit, len(request)
 
@@ -88,22 +118,10 @@ def _busiest_qubits_instructions(circuit: QuantumCircuit) -> int:
     return _INSTRUCTIONS_TO_INITIALIZE + max(by_qubit.values())
 
 
-def twirled_shots(shots: int, twirling: bool) -> tuple[int, int]:
-    """The variants of a circuit that are run, and their shots in all. Twirling rounds up."""
-    if not twirling:
-        return 1, shots
-    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
-
-    variants, shots_each = calculate_twirling_shots(shots, "auto", "auto")
-    return variants, variants * shots_each
-
-
 def split_into_jobs(
     n_entries: Sequence[int],
     footprints: Sequence[Footprint],
-    shots: int,
-    *,
-    twirling: bool = False,
+    repeats: Sequence[Repeats],
     most_entries: int | None = None,
 ) -> list[dict[int, slice]]:
     """As few jobs as the limits allow, since each one waits in the queue and has a fixed cost.
@@ -111,12 +129,12 @@ def split_into_jobs(
     Args:
         n_entries: To be measured with each circuit.
         footprints: Of each circuit.
+        repeats: Of each circuit's entries. All in one job must be the same.
         most_entries: In one job, beside IBM's limits.
 
     Returns:
         For each job, the entries that it holds of each circuit, by the circuit's position.
     """
-    variants, shots = twirled_shots(shots, twirling)
     # Only the executions can be counted exactly as IBM does, so the other limits get a margin.
     limits = np.array(
         [
@@ -129,10 +147,14 @@ def split_into_jobs(
     )
     jobs: list[dict[int, slice]] = []
     room = np.zeros(len(limits))
-    for position, (count, size) in enumerate(zip(n_entries, footprints, strict=True)):
-        seconds = shots * size.execution_seconds
+    of_last_job = None
+    for position, (count, size, runs) in enumerate(
+        zip(n_entries, footprints, repeats, strict=True)
+    ):
+        shots = runs.executions
+        instructions = runs.parameter_sets * size.instructions
         per_entry = np.array(
-            [1, shots, seconds, size.bytes_per_entry, variants * size.instructions]
+            [1, shots, size.entry_seconds(runs), size.bytes_per_entry, instructions]
         )
         per_job = np.array([0, 0, 0, size.circuit_bytes, 0])
         if count and (per_job + per_entry > limits).any():
@@ -142,8 +164,9 @@ def split_into_jobs(
             )
         start = 0
         while start < count:
-            if (per_job + per_entry > room).any():
+            if runs != of_last_job or (per_job + per_entry > room).any():
                 jobs.append({})
+                of_last_job = runs
                 room = limits
             room = room - per_job
             binding = per_entry > 0

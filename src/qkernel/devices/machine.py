@@ -13,7 +13,12 @@ from qiskit.transpiler import Target
 from qkernel.devices.account import LEAST_BUSY, ask_patiently
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions
-from qkernel.noise.backends import Calibration, fake_backend, is_ibm_backend, working_target
+from qkernel.noise.backends import (
+    Calibration,
+    fake_backend,
+    is_ibm_backend,
+    working_target,
+)
 from qkernel.noise.resolve import resolve_noise
 from qkernel.noise.source import NoiseSource
 
@@ -47,6 +52,23 @@ def kind_of(backend: BackendV2 | str) -> Kind:
     return "simulator" if type(backend).run in simulating else "other"
 
 
+def is_aer(backend: BackendV2 | str) -> bool:
+    if isinstance(backend, str):
+        return backend == "aer"
+    from qiskit_aer import AerSimulator
+
+    return isinstance(backend, AerSimulator)
+
+
+def is_like_ibm(backend: BackendV2 | str) -> bool:
+    """Whether this is an IBM device, or the packaged snapshot of one."""
+    if kind_of(backend) != "simulator":
+        return kind_of(backend) == "ibm"
+    if isinstance(backend, str):
+        return not is_aer(backend)
+    return Calibration.of(backend).date is not None
+
+
 @dataclass(frozen=True)
 class Machine:
     backend: BackendV2
@@ -76,6 +98,14 @@ class Machine:
     @cached_property
     def working_target(self) -> Target:
         return working_target(self.target)
+
+    @cached_property
+    def couplers(self) -> list[tuple[int, int]] | None:
+        """Each pair of neighbours once, even if its gate is dead; `None` if all are neighbours."""
+        directed = self.target.build_coupling_map()
+        if directed is None:
+            return None
+        return sorted({(min(pair), max(pair)) for pair in directed.get_edges()})
 
     def misread(self, qubits: list[int]) -> np.ndarray:
         """Each qubit's chances of reading 0 as 1, and 1 as 0."""
@@ -108,6 +138,11 @@ class Machine:
         if self.kind == "ibm":
             return bool(self.backend.is_mock or self._configured("simulator"))
         return self.kind == "simulator"
+
+    @property
+    def is_modelled(self) -> bool:
+        """Whether it is only a calibration, which our engines simulate as they do `noise=`."""
+        return self.kind == "simulator" and not is_aer(self.backend)
 
     @property
     def is_hardware(self) -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,19 +9,23 @@ from functools import cached_property
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkernel.devices import limits
+from qkernel.devices import limits, packing
 from qkernel.devices.account import remaining_allowance
 from qkernel.devices.cost import Cost
 from qkernel.devices.journal import Batch, Journal, pack_circuit
 from qkernel.devices.machine import Machine
 from qkernel.devices.matching import Entries
+from qkernel.devices.packing import Slot
 from qkernel.devices.pubs import Pub
 from qkernel.devices.request import Request
 from qkernel.devices.run import Run
 from qkernel.devices.settings import Settings
+from qkernel.devices.twirling import Repeats
 from qkernel.errors import InputError
-from qkernel.feature_maps.circuits import active_qubits, circuit_hash, readout_layout
+from qkernel.feature_maps.circuits import placed_instructions
+from qkernel.noise.halves import keeps_its_qubits
 from qkernel.noise.source import NoiseSource
+from qkernel.storage import content_hash
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +51,7 @@ class Plan:
     @cached_property
     def keys(self) -> list[str]:
         identity = self.machine.identity
-        return [self.settings.journal_key(request.key, identity) for request in self.requests]
+        return [self.settings.journal_key(request, identity) for request in self.requests]
 
     @cached_property
     def entries(self) -> list[Entries]:
@@ -89,41 +92,48 @@ class Plan:
 
     @cached_property
     def circuits(self) -> list[QuantumCircuit]:
-        by_key: dict[str, QuantumCircuit] = {}
+        """Each on its first slot."""
+        by_key = {key: circuit for key, (circuit, _) in self._originals.items()}
         for request in self.requests:
-            if request.key in by_key:
-                continue
-            if request.variant_of is None:
-                by_key[request.key] = self._stored_circuit(request) or self._transpiled(request)
-                continue
-            original, vary = request.variant_of
-            by_key[request.key] = vary(by_key[original], self._source)
-            if any(self.n_missing):
-                self._require_runnable(by_key[request.key])
+            if request.variant_of is not None and request.key not in by_key:
+                original, vary = request.variant_of
+                by_key[request.key] = vary(by_key[original], self._source)
+                if any(self.n_missing):
+                    self._require_runnable(by_key[request.key])
         return [by_key[request.key] for request in self.requests]
 
-    def transpile(self) -> None:
+    @cached_property
+    def slots(self) -> list[list[Slot]]:
+        """A circuit and its variants share theirs, so all of them must fit a job."""
+        by_key = {key: slots[: self.shots] for key, (_, slots) in self._originals.items()}
+        keys = [_original_key(request) for request in self.requests]
+        if any(self.n_missing):
+            for key, footprint in zip(keys, self._footprints, strict=True):
+                by_key[key] = by_key[key][: footprint.most_slots]
+        return [by_key[key] for key in keys]
+
+    @cached_property
+    def repeats(self) -> list[Repeats]:
+        return [Repeats.of(self.shots, len(slots), self.settings.twirling) for slots in self.slots]
+
+    def prepare(self) -> None:
         """Do the slow part of planning ahead, for the run to keep."""
-        for request in self.requests:
-            is_known = (request.key, self._source.key) in self.run.transpiled
-            if not is_known and request.variant_of is None and not self._latest_batch(request):
-                self._transpiled(request)
-        if self.settings.alters_circuits and any(self.n_missing):
-            for circuit in self.circuits:
-                self._footprint(circuit)
+        self._split()
 
     def jobs(self) -> list[list[Pub]]:
         """All that measure the missing entries."""
         missing = [entries.missing_picks() for entries in self.entries]
-        packed = [pack_circuit(circuit) for circuit in self.circuits]
+        stored = [pack_circuit(circuit) for circuit in self.circuits]
         jobs = []
-        for parts in self._split(self.shots):
-            seconds = self._seconds(parts, self.shots)
+        for parts in self._split():
+            seconds = self._seconds(parts)
             pubs = [
                 Pub(
                     key=self.keys[position],
                     circuit=self.circuits[position],
-                    qpy=packed[position],
+                    qpy=stored[position],
+                    slots=self.slots[position],
+                    repeats=self.repeats[position],
                     rows=self.requests[position].rows,
                     picks=missing[position][part],
                     seconds=seconds[position],
@@ -135,7 +145,13 @@ class Plan:
 
     def cost(self) -> Cost:
         depths = [circuit.depth() for circuit in self.circuits]
-        deepest = self.circuits[np.argmax(depths)]
+        position = np.argmax(depths)
+        deepest = self.circuits[position]
+        slots = packing.layouts(deepest, self.slots[position])
+        errors = packing.relative_errors(deepest, self.slots[position], self.machine, self._source)
+        jobs = self._split()
+        seconds = sum(sum(self._seconds(parts).values()) for parts in jobs)
+        missing = list(zip(self.n_missing, self.repeats, strict=True))
         is_priced = self.machine.kind != "other"
         found = [places for entries in self.entries for _, places, _ in entries.found]
         cost = Cost(
@@ -144,11 +160,16 @@ class Plan:
             circuits=sum(self.n_missing),
             known_circuits=sum(map(len, found)),
             reusable_circuits=self._n_reusable(),
-            shots=self._executed(self.shots),
-            jobs=len(self._split(self.shots)),
-            qpu_seconds=self._total_seconds(self.shots) if is_priced else None,
-            layout=readout_layout(deepest),
-            used_qubits=active_qubits(*self.circuits),
+            shots=self.shots,
+            executions=sum(count * repeats.executions for count, repeats in missing),
+            parameter_sets=sum(count * repeats.parameter_sets for count, repeats in missing),
+            jobs=len(jobs),
+            qpu_seconds=seconds if is_priced else None,
+            twirling=self.settings.twirling,
+            slots=slots,
+            layout=slots[0],
+            relative_errors=errors,
+            used_qubits=packing.qubits_of([slot for slots in self.slots for slot in slots]),
             depth=max(depths),
             two_qubit_gates=deepest.num_nonlocal_gates(),
             budget_seconds=self.settings.budget_seconds,
@@ -159,9 +180,7 @@ class Plan:
         )
         if cost.within_budget:
             return cost
-        return replace(
-            cost, fitting_shots=self._fitting_shots(cost), fitting_rows=self._fitting_rows(cost)
-        )
+        return replace(cost, fitting_shots=cost.most_shots(), fitting_rows=self._fitting_rows(cost))
 
     @cached_property
     def _histories(self) -> list[list[Batch]]:
@@ -183,25 +202,49 @@ class Plan:
                 ids += [batch.id for batch, _, _ in entries.found]
         return max(ids, default=None)
 
-    def _stored_circuit(self, request: Request) -> QuantumCircuit | None:
-        """The one that measured the other entries, so that a matrix comes from one layout."""
+    @cached_property
+    def _originals(self) -> dict[str, tuple[QuantumCircuit, list[Slot]]]:
+        """The circuit and slots of each request that is no variant, by its key."""
+        requests = {request.key: request for request in self.requests if not request.variant_of}
+        return {key: self._stored(one) or self._placed(one) for key, one in requests.items()}
+
+    def _stored(self, request: Request) -> tuple[QuantumCircuit, list[Slot]] | None:
+        """What measured the other entries, so that a matrix comes from one layout."""
         latest = self._latest_batch(request)
         if latest is None:
             return None
-        circuit = self.journal.circuit(latest)
+        circuit, slots = self.journal.circuit(latest)
         fault = any(self.n_missing) and self.machine.fault_in(circuit)
         if fault:
             _log.warning("choosing a new layout for the remaining entries: %s", fault)
             return None
-        return circuit
+        working = self._working(circuit, slots) if any(self.n_missing) else slots
+        if len(working) < len(slots):
+            n_broken = len(slots) - len(working)
+            _log.warning("measuring the remaining entries without %d broken slot(s)", n_broken)
+        return circuit, working
 
-    def _transpiled(self, request: Request) -> QuantumCircuit:
+    def _placed(self, request: Request) -> tuple[QuantumCircuit, list[Slot]]:
         key = (request.key, self._source.key)
         if key not in self.run.transpiled:
             circuit = request.transpile(self._source)
             self._require_runnable(circuit)
             self.run.transpiled[key] = circuit
-        return self.run.transpiled[key]
+        circuit = self.run.transpiled[key]
+        if not self.settings.packs(request) or keeps_its_qubits(request.logical, self._source):
+            return circuit, [packing.own_slot(circuit)]
+        if key not in self.run.slots:
+            slots = packing.find_slots(circuit, self.machine, self._source)
+            self.run.slots[key] = self._working(circuit, slots)
+        slots = self.run.slots[key]
+        if request.max_qubits is not None:
+            slots = slots[: max(1, request.max_qubits // len(slots[0]))]
+        return circuit, slots
+
+    def _working(self, circuit: QuantumCircuit, slots: list[Slot]) -> list[Slot]:
+        if self.machine.kind != "ibm":  # nothing breaks in a snapshot
+            return slots
+        return [slot for slot in slots if not self.machine.fault_in(packing.moved(circuit, slot))]
 
     def _require_runnable(self, circuit: QuantumCircuit) -> None:
         fault = self.machine.fault_in(circuit)
@@ -215,40 +258,31 @@ class Plan:
     def _footprint(self, circuit: QuantumCircuit) -> limits.Footprint:
         if not self.settings.alters_circuits:
             return limits.footprint(circuit, self.machine, self.settings)
-        # Twirling a wide circuit takes seconds.
-        key = self.settings.journal_key(circuit_hash(circuit), self._source.key)
+        # Twirling a wide circuit takes seconds, and PEC's circuits differ only in their angles.
+        key = content_hash(placed_instructions(circuit), self.settings, self._source.key)
         if key not in self.run.footprints:
             self.run.footprints[key] = limits.footprint(circuit, self.machine, self.settings)
         return self.run.footprints[key]
 
-    def _split(self, shots: int) -> list[dict[int, slice]]:
+    def _split(self) -> list[dict[int, slice]]:
         if not any(self.n_missing):
             return []
-        return limits.split_into_jobs(
-            self.n_missing,
-            self._footprints,
-            shots,
-            twirling=self.settings.twirling,
-            most_entries=limits.most_entries_per_job(self.machine),
-        )
+        footprints = [
+            footprint.packed(len(slots))
+            for footprint, slots in zip(self._footprints, self.slots, strict=True)
+        ]
+        most_entries = limits.most_entries_per_job(self.machine)
+        return limits.split_into_jobs(self.n_missing, footprints, self.repeats, most_entries)
 
-    def _executed(self, shots: int) -> int:
-        """The executions that an entry takes."""
-        _, executed = limits.twirled_shots(shots, self.settings.twirling)
-        return executed
-
-    def _seconds(self, parts: dict[int, slice], shots: int) -> dict[int, float]:
+    def _seconds(self, parts: dict[int, slice]) -> dict[int, float]:
         """The estimate for each part of one job. The first bears the job's fixed cost."""
         seconds = {}
         for position, part in parts.items():
-            per_entry = self._executed(shots) * self._footprints[position].execution_seconds
+            per_entry = self._footprints[position].entry_seconds(self.repeats[position])
             seconds[position] = (part.stop - part.start) * per_entry
         if self.machine.kind != "other":
             seconds[min(parts)] += limits.SECONDS_PER_JOB
         return seconds
-
-    def _total_seconds(self, shots: int) -> float:
-        return sum(sum(self._seconds(parts, shots).values()) for parts in self._split(shots))
 
     def _n_reusable(self) -> int:
         count = 0
@@ -274,16 +308,11 @@ class Plan:
         if self.settings.budget_executions is None:
             return 0
         spent = self.journal.spent_entries()
-        spent += [(len(batch.picks), self.shots) for batch in self.resumed]
-        return sum(count * self._executed(shots) for count, shots in spent)
-
-    def _fitting_shots(self, cost: Cost) -> int:
-        def is_too_many(shots: int) -> bool:
-            if cost.circuits * self._executed(shots) > cost.available_executions:
-                return True
-            return self._total_seconds(shots) > cost.available_seconds
-
-        return bisect_right(range(1, self.shots + 1), False, key=is_too_many)
+        spent += [(len(batch.picks), self.shots, batch.n_slots) for batch in self.resumed]
+        twirling = self.settings.twirling
+        return sum(
+            n * Repeats.of(shots, n_slots, twirling).executions for n, shots, n_slots in spent
+        )
 
     def _fitting_rows(self, cost: Cost) -> tuple[int, int] | None:
         """Pairs grow as the square of the rows."""
@@ -296,6 +325,10 @@ class Plan:
             share = min(share, cost.available_seconds / cost.qpu_seconds)
         fitting = math.floor(n_rows * math.sqrt(share)) - 1
         return (fitting, n_rows) if fitting > 1 else None
+
+
+def _original_key(request: Request) -> str:
+    return request.key if request.variant_of is None else request.variant_of[0]
 
 
 def _seconds_of(batches: list[Batch]) -> float:

@@ -7,6 +7,9 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
 
+from qkernel.devices.packing import SLOT_REGISTER, Slot, packed
+from qkernel.devices.twirling import Repeats, with_last_layer_folded
+
 
 @dataclass(frozen=True)
 class Pub:
@@ -15,13 +18,21 @@ class Pub:
     key: str
     """By which the journal knows the circuit."""
     circuit: QuantumCircuit
+    """On the first slot."""
     qpy: bytes
     """The circuit as the journal stores it."""
+    slots: list[Slot]
+    repeats: Repeats
     rows: np.ndarray
     picks: np.ndarray
     """As in `Request`."""
     seconds: float
     """The estimate of its QPU time, with its part of the job's fixed cost."""
+
+    def submitted(self, twirling: bool) -> QuantumCircuit:
+        """What IBM's sampler is given."""
+        circuit = with_last_layer_folded(self.circuit) if twirling else self.circuit
+        return packed(circuit, self.slots)
 
     def values(self) -> np.ndarray:
         """A row for each entry, in the order of the circuit's `parameters`."""
@@ -34,8 +45,17 @@ class Pub:
 
 
 def joined_bits(result: Any) -> BitArray:
-    """A sampler's result for one pub, with all registers as one and a row for each entry."""
-    registers = list(result.data.values())
-    bits = registers[0] if len(registers) == 1 else result.join_data()
-    shots_and_bytes = bits.array.shape[-2:]
-    return BitArray(bits.array.reshape(-1, *shots_and_bytes), bits.num_bits)
+    """A sampler's result for one pub, with all registers as one and a row for each entry.
+
+    The slots of a packed circuit take turns: of n slots, slot s gives shots s, s + n, s + 2n...
+    """
+    n_registers = len(result.data)
+    if f"{SLOT_REGISTER}0" in result.data:
+        by_slot = [result.data[f"{SLOT_REGISTER}{number}"] for number in range(n_registers)]
+    elif n_registers == 1:
+        by_slot = list(result.data.values())
+    else:
+        by_slot = [result.join_data()]
+    shots = np.stack([bits.array for bits in by_slot], axis=-2)
+    n_executions, n_slots, n_bytes = shots.shape[-3:]
+    return BitArray(shots.reshape(-1, n_executions * n_slots, n_bytes), by_slot[0].num_bits)

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.primitives import BitArray
 
+from qkernel.devices.packing import Slot, layouts, qubits_of
+from qkernel.devices.twirling import is_gates_then_measurements
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import (
     active_qubits,
@@ -20,6 +22,7 @@ from qkernel.feature_maps.circuits import (
     natural_parameters,
     readout_layout,
 )
+from qkernel.feature_maps.unrolling import unrolled
 from qkernel.noise.halves import transpile_for
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
@@ -41,6 +44,10 @@ class Request:
         picks: Positions in `rows`, (entries, 1) or (entries, 2).
         variant_of: An earlier request's key, and what to make of its native circuit, so that both
             share a layout.
+        logical: The circuit before transpiling, which tells whether it is laid out already.
+            Without it, the request is never packed.
+        max_qubits: The most that its packed copies may take together.
+        suits_twirling: If not, it is twirled only on request.
 
     >>> from qiskit import QuantumCircuit
     >>> from qiskit.circuit import Parameter
@@ -59,6 +66,9 @@ class Request:
     rows: np.ndarray
     picks: np.ndarray
     variant_of: tuple[str, Callable[[QuantumCircuit, NoiseSource], QuantumCircuit]] | None = None
+    logical: QuantumCircuit | None = None
+    max_qubits: int | None = None
+    suits_twirling: bool = True
 
     @classmethod
     def of(cls, circuit: QuantumCircuit, values: ArrayLike | None = None) -> Self:
@@ -84,7 +94,14 @@ class Request:
         )
         written = [[circuit.find_bit(bit).index for bit in item.clbits] for item in circuit.data]
         key = content_hash(circuit_hash(renamed), circuit.num_clbits, written)
-        return cls(key, partial(transpile_for, renamed), rows, np.arange(len(rows))[:, None])
+        picks = np.arange(len(rows))[:, None]
+        transpile = partial(transpile_for, renamed)
+        is_plain = is_gates_then_measurements(unrolled(renamed))
+        return cls(key, transpile, rows, picks, logical=renamed, suits_twirling=is_plain)
+
+    def unpacked(self) -> Self:
+        """The same request, to be run on one place of the chip."""
+        return replace(self, logical=None)
 
 
 @dataclass(frozen=True)
@@ -93,16 +110,23 @@ class Origin:
 
     job_id: str
     circuit: QuantumCircuit
-    """As it was submitted."""
+    """In the device's gates, on the first slot."""
+    slots: list[Slot]
+    """The qubits of each copy. Of n slots, slot s gave an entry's shots s, s + n, s + 2n..."""
     calibration: dict[str, Any]
     """Of the qubits in use, when it was submitted."""
     submitted_at: datetime
     is_earlier: bool
     """Whether an earlier run paid for it."""
 
-    def misread(self) -> np.ndarray:
-        """For each bit, the calibrated chances of reading 0 as 1, and 1 as 0."""
-        return np.array([self.calibration["misread"][str(q)] for q in readout_layout(self.circuit)])
+    @cached_property
+    def layouts(self) -> list[list[int]]:
+        """Each slot's measured qubits, in the order of their bits."""
+        return layouts(self.circuit, self.slots)
+
+    def misread(self, slot: int = 0) -> np.ndarray:
+        """For each bit of a slot, the calibrated chances of reading 0 as 1, and 1 as 0."""
+        return np.array([self.calibration["misread"][str(q)] for q in self.layouts[slot]])
 
 
 @dataclass(frozen=True)
@@ -116,6 +140,7 @@ class Measurement:
         backend: Its name.
         is_hardware: Whether the backend is known to be a QPU.
         is_simulated: Whether it is known to be a simulator. Another provider's is neither.
+        is_twirled: Whether gates and measurements were twirled.
 
     >>> from qiskit import QuantumCircuit
     >>> from qkernel import Device, Request
@@ -135,17 +160,30 @@ class Measurement:
     backend: str
     is_hardware: bool
     is_simulated: bool
+    is_twirled: bool
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether any entry's shots come from several slots."""
+        return any(len(origin.slots) > 1 for origin in self.origins)
 
     def counts(self, entry: int) -> dict[str, int]:
         """How often an entry gave each outcome. Bit 0 is the rightmost, as in Qiskit."""
+        return {outcome: sum(counts) for outcome, counts in self.slot_counts(entry).items()}
+
+    def slot_counts(self, entry: int) -> dict[str, list[int]]:
+        """The same, for each slot of the entry's job."""
+        n_slots = len(self.origins[self.origin_of[entry]].slots)
         shots = self.bits.array[entry]
         n_bytes = shots.shape[1]
         if n_bytes > 1:  # Each shot as one item: Qiskit's `get_counts` loops over them.
             shots = shots.view(f"V{n_bytes}")
-        outcomes, counts = np.unique(shots, return_counts=True)
+        outcomes, numbers = np.unique(shots.ravel(), return_inverse=True)
+        cells = numbers * n_slots + np.arange(len(numbers)) % n_slots
+        table = np.bincount(cells, minlength=len(outcomes) * n_slots).reshape(-1, n_slots)
         return {
-            f"{int.from_bytes(outcome.tobytes()):0{self.bits.num_bits}b}": int(count)
-            for outcome, count in zip(outcomes, counts, strict=True)
+            f"{int.from_bytes(outcome.tobytes()):0{self.bits.num_bits}b}": counts
+            for outcome, counts in zip(outcomes, table.tolist(), strict=True)
         }
 
     def frequencies(self) -> np.ndarray:
@@ -163,8 +201,8 @@ class Measurement:
     def describe(self, *others: "Measurement") -> dict[str, Any]:
         """Plain data for results and reports, with the jobs of the `others` too.
 
-        `layout` lists the measured qubits in the order of their bits, and `used_qubits` all that
-        the circuits act on, sorted.
+        `slots` lists each slot's measured qubits in the order of their bits, `layout` the first
+        slot's, and `used_qubits` all that the circuits act on, sorted.
         """
         origins = {}
         entries: Counter[str] = Counter()
@@ -174,14 +212,15 @@ class Measurement:
             for origin, count in zip(measurement.origins, counts, strict=True):
                 origins[origin.job_id] = origin
                 entries[origin.job_id] += count
-                used_qubits[origin.job_id].update(active_qubits(origin.circuit))
+                used_qubits[origin.job_id].update(qubits_of(origin.slots))
         jobs = [
             {
                 "id": job_id,
                 "entries": entries[job_id],
                 "submitted_at": origin.submitted_at.isoformat(timespec="seconds"),
                 "from_earlier_run": origin.is_earlier,
-                "layout": readout_layout(origin.circuit),
+                "layout": origin.layouts[0],
+                "slots": origin.layouts,
                 "used_qubits": sorted(used_qubits[job_id]),
                 "calibration": origin.calibration,
             }
@@ -192,8 +231,10 @@ class Measurement:
             "backend": self.backend,
             "hardware": self.is_hardware,
             "simulated": self.is_simulated,
+            "twirling": self.is_twirled,
             "qubits": len(active_qubits(circuit)),
             "layout": readout_layout(circuit),
+            "slots": self.origins[0].layouts,
             "used_qubits": sorted(set().union(*used_qubits.values())),
             "two_qubit_gates": circuit.num_nonlocal_gates(),
             "job_ids": [job["id"] for job in jobs],
@@ -209,6 +250,18 @@ def age(moment: datetime) -> str:
     return f"{seconds:.0f} seconds"
 
 
+def _describe_qubits(jobs: list[dict[str, Any]]) -> str:
+    used = {qubit for job in jobs for qubit in job.get("used_qubits", [])}
+    n_slots = max(len(job.get("slots", [])) for job in jobs)
+    if n_slots > 1:
+        return f"{len(used)} qubits in {n_slots} slots"
+    qubits = " and ".join(dict.fromkeys(str(job["layout"]) for job in jobs))
+    unmeasured = used - {qubit for job in jobs for qubit in job["layout"]}
+    if unmeasured:
+        qubits += f" (and {sorted(unmeasured)}, not measured)"
+    return f"qubits {qubits}"
+
+
 def describe_run(*descriptions: dict[str, Any]) -> str:
     """Where the measurements with these descriptions come from, in a sentence or two."""
     first = descriptions[0]
@@ -218,13 +271,8 @@ def describe_run(*descriptions: dict[str, Any]) -> str:
     elif first["simulated"]:
         verb = "Simulated as"
     jobs = [job for description in descriptions for job in description["jobs"]]
-    qubits = " and ".join(dict.fromkeys(str(job["layout"]) for job in jobs))
-    used = {qubit for job in jobs for qubit in job.get("used_qubits", [])}
-    unmeasured = used - {qubit for job in jobs for qubit in job["layout"]}
-    if unmeasured:
-        qubits += f" (and {sorted(unmeasured)}, not measured)"
     n_jobs = len({job["id"] for job in jobs})
-    text = f"{verb} {first['backend']}, qubits {qubits}, in {n_jobs} job(s)"
+    text = f"{verb} {first['backend']}, {_describe_qubits(jobs)}, in {n_jobs} job(s)"
     earlier = [job for job in jobs if job["from_earlier_run"]]
     if earlier:
         oldest = min(datetime.fromisoformat(job["submitted_at"]) for job in earlier)

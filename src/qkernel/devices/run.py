@@ -21,6 +21,7 @@ from qiskit.providers import BackendV2
 from qkernel.devices.journal import Journal
 from qkernel.devices.limits import Footprint
 from qkernel.devices.machine import Machine
+from qkernel.devices.packing import Slot
 from qkernel.devices.process import is_alive, program_frame, ran_to_its_end, this_process
 from qkernel.errors import InputError
 
@@ -40,8 +41,10 @@ class Run:
     """By the `id` of the backend."""
     transpiled: dict[tuple[str, str], QuantumCircuit] = field(default_factory=dict, init=False)
     """By the keys of the request and the noise source."""
+    slots: dict[tuple[str, str], list[Slot]] = field(default_factory=dict, init=False)
+    """Of the transpiled circuits, by the same keys."""
     footprints: dict[str, Footprint] = field(default_factory=dict, init=False)
-    """Of twirled or decoupled circuits, by a hash of the circuit and the settings."""
+    """Of twirled or decoupled circuits, by a hash of their gates and the settings."""
     unbilled: dict[str, BackendV2] = field(default_factory=dict, init=False)
     """The backends of jobs that have ended, by their ids, until IBM reports their usage."""
 

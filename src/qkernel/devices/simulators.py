@@ -1,66 +1,162 @@
-"""Run a job on Aer, through IBM's sampler, so that twirling and decoupling take effect."""
+"""Run a job on a simulator: a fake backend with our engines, slot by slot, and Aer as it is."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
+from sklearn.utils import gen_batches
 
 from qkernel.devices.errors import DeviceError
+from qkernel.devices.journal import unpack_circuit
 from qkernel.devices.machine import Machine
+from qkernel.devices.packing import Slot, connected_parts, moved
 from qkernel.devices.pubs import Pub, joined_bits
-from qkernel.engines.resources import available_memory, require_memory
-from qkernel.feature_maps.circuits import active_qubits, circuit_hash
+from qkernel.devices.settings import Settings
+from qkernel.devices.twirling import is_gates_then_measurements
+from qkernel.engines.engine import RowEngine
+from qkernel.engines.resources import thread_count
+from qkernel.engines.table import native_outcomes
+from qkernel.engines.trajectories import shot_seconds
+from qkernel.errors import InputError
+from qkernel.feature_maps.circuits import active_qubits
+from qkernel.noise.insertion import with_noise
+from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
-_SHOTS_PER_SIMULATION = 2**20  # Aer returns each as a string
+_WIDEST_DENSITY_MATRIX = 12  # beyond it, a statevector for each shot takes less
+_LONGEST_SAMPLING = 600  # seconds
+_NUMBERS_AT_ONCE = 2**20
+
+
+def require_samplable(circuit: QuantumCircuit, machine: Machine, n_shots: int) -> None:
+    """Refuse to draw so many shots from a fake backend if that would not end."""
+    n_qubits = len(active_qubits(circuit))
+    if not machine.is_modelled or n_qubits <= _WIDEST_DENSITY_MATRIX or _fits_engines(circuit):
+        return
+    if n_shots * shot_seconds(len(circuit), n_qubits) > _LONGEST_SAMPLING:
+        raise InputError(
+            f"{machine.name} cannot draw {n_shots:,} bit strings from {n_qubits} entangled, noisy "
+            f"qubits; use at most {_WIDEST_DENSITY_MATRIX}, or simulate the kernel with "
+            f"`noise='{machine.name}'`, which needs none"
+        )
 
 
 def run(
-    machine: Machine, pubs: Sequence[Pub], shots: int, options: dict[str, Any], seed: int
+    machine: Machine, settings: Settings, pubs: Sequence[Pub], shots: int, seed: int
 ) -> tuple[str, list[BitArray]]:
     """The job's id, and each pub's shots."""
-    job_hash = content_hash(seed, *(pub.values() for pub in pubs))
-    simulator_for = cache(partial(_simulator, machine))
     results = []
-    try:
-        for number, pub in enumerate(pubs):
-            simulator = simulator_for(*active_qubits(pub.circuit))
-            results.append(_sample(simulator, pub, shots, options, (seed, number)))
-    except QiskitError as error:
-        raise DeviceError(f"a job on {machine.name} failed: {error.message}") from error
+    for pub in pubs:
+        # One seed for two circuits would give both the same random numbers.
+        rng = np.random.default_rng(int(content_hash(seed, pub.key, pub.values())[:16], 16))
+        if machine.is_modelled:
+            results.append(_sample_slots(machine, settings.noise_source(machine), pub, shots, rng))
+        else:
+            options = settings.sampler_options(pub.repeats)
+            circuit = pub.submitted(settings.twirling)
+            results.append(_sample_on_aer(machine.backend, circuit, pub, shots, options, rng))
+    job_hash = content_hash(seed, *(pub.values() for pub in pubs))
     return f"simulated-{job_hash[:12]}", results
 
 
-def _simulator(machine: Machine, *qubits: int) -> BackendV2:
+def _sample_slots(
+    machine: Machine, source: NoiseSource, pub: Pub, shots: int, rng: np.random.Generator
+) -> BitArray:
+    n_bits = pub.circuit.num_clbits
+    samples = np.zeros((len(pub.picks), shots, (n_bits + 7) // 8), np.uint8)
+    fits_engines = _fits_engines(pub.circuit)
+    values = pub.values()
+    for number, slot in enumerate(pub.slots):
+        own = samples[:, number :: len(pub.slots)]
+        if fits_engines:
+            for engine, outcomes in _compiled(pub.qpy, slot, source):
+                _draw_into(own, engine, outcomes, values, rng)
+        else:
+            simulator = _aer_for(machine, slot)
+            circuit = moved(pub.circuit, slot)
+            own[:] = _sample_on_aer(simulator, circuit, pub, own.shape[1], {}, rng).array
+    return BitArray(samples, n_bits)
+
+
+def _fits_engines(circuit: QuantumCircuit) -> bool:
+    is_narrow = len(connected_parts(circuit)[0]) <= _WIDEST_DENSITY_MATRIX
+    return is_narrow and is_gates_then_measurements(circuit)
+
+
+@lru_cache(maxsize=256)
+def _compiled(qpy: bytes, slot: Slot, source: NoiseSource) -> list[tuple[RowEngine, np.ndarray]]:
+    """For each part that no gate joins to another: its engine, and the bytes of its outcomes."""
+    circuit = moved(unpack_circuit(qpy), slot)
+    noisy = with_noise(circuit, source)
+    compiled = []
+    for qubits in connected_parts(circuit):
+        part = noisy.copy_empty_like()
+        wires = {noisy.qubits[qubit] for qubit in qubits}
+        bits: set[int] = set()
+        for item in noisy.data:
+            if not item.is_directive() and item.qubits[0] in wires:
+                part._append(item)
+                bits.update(noisy.find_bit(bit).index for bit in item.clbits)
+        if bits:
+            numbers = np.arange(2 ** len(bits))
+            ones = np.zeros((len(numbers), circuit.num_clbits), bool)
+            ones[:, sorted(bits)] = numbers[:, None] >> np.arange(len(bits)) & 1
+            outcomes = BitArray.from_bool_array(ones, order="little").array
+            compiled.append((native_outcomes(part, None, list(circuit.parameters)), outcomes))
+    return compiled
+
+
+def _draw_into(
+    samples: np.ndarray,
+    engine: RowEngine,
+    outcomes: np.ndarray,
+    values: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Set one part's bits in the samples, (entries, shots, bytes)."""
+    shots = samples.shape[1]
+    step = max(1, _NUMBERS_AT_ONCE // max(shots, len(outcomes)))
+    for batch in gen_batches(len(values), step):
+        chances = engine.probabilities(values[batch], thread_count(None))
+        counts = rng.multinomial(shots, chances / chances.sum(axis=1, keepdims=True))
+        in_order = np.tile(np.arange(len(outcomes)), len(counts)).repeat(counts.ravel())
+        samples[batch] |= outcomes[rng.permuted(in_order.reshape(-1, shots), axis=1)]
+
+
+def _aer_for(machine: Machine, qubits: Slot) -> BackendV2:
     from qiskit_aer import AerSimulator
     from qiskit_aer.noise import NoiseModel
 
-    if isinstance(machine.backend, AerSimulator):
-        return machine.backend
-    purpose = f"simulating {len(qubits)} qubits of {machine.name}"
-    require_memory(16 * 2 ** len(qubits), available_memory(), purpose, "use fewer features")
     # Errors for all of a large device's qubits take many seconds to build.
     part = machine.calibration.of_qubits(qubits)
     return AerSimulator(noise_model=NoiseModel.from_backend(part), target=part.target)
 
 
-def _sample(
-    simulator: BackendV2, pub: Pub, shots: int, options: dict[str, Any], seed: tuple[int, int]
+def _sample_on_aer(
+    simulator: BackendV2,
+    circuit: QuantumCircuit,
+    pub: Pub,
+    shots: int,
+    options: dict[str, Any],
+    rng: np.random.Generator,
 ) -> BitArray:
+    """Through IBM's sampler, so that twirling and decoupling take effect."""
     from qiskit_ibm_runtime import Sampler
 
     values = pub.values()
-    step = max(1, _SHOTS_PER_SIMULATION // shots)
     pieces = []
-    for start in range(0, len(values), step):
-        piece = values[start : start + step]
-        # One seed for two circuits would give both the same random numbers.
-        own_seed = int(content_hash(seed, circuit_hash(pub.circuit), piece)[:7], 16)
-        local = {"seed_simulator": own_seed, "angle_decimals": 15}
+    # Aer returns each shot as a string.
+    for batch in gen_batches(len(values), max(1, _NUMBERS_AT_ONCE // shots)):
+        local = {"seed_simulator": int(rng.integers(2**28)), "angle_decimals": 15}
         sampler = Sampler(simulator, options | {"simulator": local})
-        (result,) = sampler.run([(pub.circuit, piece)], shots=shots).result()
+        try:
+            (result,) = sampler.run([(circuit, values[batch])], shots=shots).result()
+        except QiskitError as error:
+            raise DeviceError(f"a job on {simulator.name} failed: {error.message}") from error
         pieces.append(joined_bits(result))
     return BitArray.concatenate(pieces)

@@ -99,11 +99,19 @@ def trajectory_rows(task: Task) -> RowEngine:
     return RowEngine(task.details("aer"), _footprint(circuit), "shots", run)
 
 
+def shot_seconds(n_instructions: int, n_qubits: int) -> float:
+    return n_instructions * (_SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**n_qubits)
+
+
 def _footprint(circuit: QuantumCircuit) -> Footprint:
     """For one shot."""
-    per_instruction = _SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**circuit.num_qubits
-    scratch_bytes = trajectory_bytes(circuit.num_qubits)
-    return Footprint(0, scratch_bytes, 1, 0.0, pair_seconds=len(circuit) * per_instruction)
+    return Footprint(
+        row_bytes=0,
+        scratch_bytes=trajectory_bytes(circuit.num_qubits),
+        rows_at_once=1,
+        row_seconds=0.0,
+        pair_seconds=shot_seconds(len(circuit), circuit.num_qubits),
+    )
 
 
 def _sample(

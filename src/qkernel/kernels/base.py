@@ -32,7 +32,7 @@ from qkernel.kernels.mitigation.plan import MitigationPlan
 from qkernel.kernels.mitigation.settings import Mitigation, MitigationLike, as_mitigation
 from qkernel.measuring.device import DEFAULT_SHOTS, DeviceExecutor, entry_numbers, requests_for
 from qkernel.measuring.experiment import Experiment, Reader
-from qkernel.measuring.forecast import LIKELY_STRENGTH, DryRun, predict_diagonal
+from qkernel.measuring.forecast import LIKELY_STRENGTH, DryRun, over_slots, predict_diagonal
 from qkernel.measuring.matrix import warn_if_truncated
 from qkernel.measuring.simulator import SimulationCost, Simulator
 from qkernel.noise.backends import Calibration, is_ibm_backend
@@ -154,8 +154,8 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tripled, _ = predict_diagonal(experiment, source.scaled(LIKELY_STRENGTH))
         return replace(
             dry_run,
-            predicted_diagonal=diagonal,
-            tripled_diagonal=tripled,
+            predicted_diagonal=over_slots(diagonal, dry_run.cost),
+            tripled_diagonal=over_slots(tripled, dry_run.cost),
             is_simulated=is_simulated,
         )
 

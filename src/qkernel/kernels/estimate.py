@@ -11,7 +11,7 @@ from qkernel.errors import InputError
 from qkernel.measuring.experiment import least_variance, shot_variance
 from qkernel.measuring.functions import all_zeros
 
-COUNTS_FORMAT_VERSION = 1
+COUNTS_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -58,23 +58,20 @@ class KernelEstimate:
         return measurement.counts(entries[row, column])
 
     def counts_record(self) -> dict[str, Any]:
-        """All counts and where they come from, as plain data."""
+        """All counts and where they come from, as plain data.
+
+        A packed entry also has `slot_counts`, in the order of its job's `slots`.
+        """
         measurement, entries = self._measured()
         numbers, first = np.unique(entries, return_index=True)
         rows, columns = np.unravel_index(first, entries.shape)
         job_ids = [measurement.origins[origin].job_id for origin in measurement.origin_of]
         listed = [
-            {"row": row, "column": column, "job": job_ids[n], "counts": measurement.counts(n)}
+            {"row": row, "column": column, "job": job_ids[n], **_counts(measurement, n)}
             for n, row, column in zip(numbers, rows.tolist(), columns.tolist(), strict=True)
         ]
         header: dict[str, Any] = {"format_version": COUNTS_FORMAT_VERSION, "shots": self.shots}
-        further = [
-            {
-                **more.origins[0].circuit.metadata,
-                "counts": [more.counts(entry) for entry in range(len(more.origin_of))],
-            }
-            for more in self.further
-        ]
+        further = [more.origins[0].circuit.metadata | _all_counts(more) for more in self.further]
         header |= measurement.describe(*self.further) | {"entries": listed}
         pec = measurement.origins[0].circuit.metadata
         return header | pec | ({"further_circuits": further} if further else {})
@@ -83,3 +80,14 @@ class KernelEstimate:
         if self.measurement is None or self.entries is None:
             raise InputError("only a kernel with device= has counts")
         return self.measurement, self.entries
+
+
+def _counts(measurement: Measurement, entry: int) -> dict[str, Any]:
+    by_slot = measurement.slot_counts(entry)
+    counts = {outcome: sum(of_slots) for outcome, of_slots in by_slot.items()}
+    return {"counts": counts} | ({"slot_counts": by_slot} if measurement.is_packed else {})
+
+
+def _all_counts(measurement: Measurement) -> dict[str, list[Any]]:
+    entries = [_counts(measurement, entry) for entry in range(len(measurement.origin_of))]
+    return {name: [entry[name] for entry in entries] for name in entries[0]}

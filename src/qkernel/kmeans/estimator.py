@@ -53,7 +53,8 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         shots: Samples per distance. If unset, exact probabilities, or 1024 on a device.
         noise: Noise to simulate, as for `FidelityKernel`. Nothing is submitted anywhere.
         device: A `Device` that measures the circuits, in place of `noise`.
-        max_qubits: Pairs share a circuit up to this width. If unset, 2 or what one pair needs.
+        max_qubits: The most that a circuit on a device may take. If unset, the whole chip where
+            the device packs, and elsewhere 2 or what one pair needs.
         random_state: The seed of the starts, simulated shots and ties.
         n_jobs: Threads for simulated starts. If unset, as for `FidelityKernel`.
 
@@ -132,8 +133,9 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         if isinstance(meter, SimulatedMeter):
             best, passes = restarts.apart(None if self._is_exact else meter, self.n_jobs)
         else:
-            meter.require_affordable(restarts.pairs_per_pass, restarts.max_iter)
+            meter.most_passes = restarts.max_iter
             best, passes = restarts.together(meter)
+            most_blocks = meter.pairs_per_circuit
 
         has_direction = radii > 0
         self._frame = frame
@@ -158,8 +160,7 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     def dry_run(self, X: ArrayLike) -> "Cost":
         """The most that `fit` can cost on the device: `max_iter` passes of every start.
 
-        A pass takes ⌈rows × k × starts / pairs per circuit⌉ circuits. Nothing is sent, and no
-        account is needed.
+        A pass measures rows × k × starts pairs. Nothing is sent, and no account is needed.
 
         Args:
             X: The rows that `fit` would get, of shape (rows, features).
@@ -325,7 +326,8 @@ class QuantumKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         if not isinstance(self.device, Device):
             raise InputError(f"device must be a Device, such as Device('aer'); got {self.device!r}")
         shots = DEFAULT_SHOTS if self.shots is None else check_count("shots", self.shots)
-        return DeviceMeter(self.device, method, method.blocks_within(self.max_qubits), shots)
+        method.blocks_within(self.max_qubits)  # refuses too few
+        return DeviceMeter(self.device, method, self.max_qubits, shots)
 
 
 def _checked(validate: Callable[..., np.ndarray], *arguments: Any, **rules: Any) -> np.ndarray:

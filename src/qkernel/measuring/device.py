@@ -21,6 +21,7 @@ from qkernel.measuring.experiment import (
     least_variance,
     shot_variance,
 )
+from qkernel.measuring.functions import BitFunction
 from qkernel.measuring.templates import (
     added_parameters,
     along_axis,
@@ -44,7 +45,7 @@ class DeviceExecutor:
 
     device: "Device"
     shots: int
-    """Per circuit. Once they have run, as many as the device took."""
+    """Per circuit."""
     seed: int
     measurements: list[Measurement] = field(default_factory=list)
 
@@ -54,7 +55,6 @@ class DeviceExecutor:
 
     def read(self, experiments: Sequence[Experiment]) -> list[Reader]:
         self.measurements = self.device.measure(requests_for(experiments), self.shots, self.seed)
-        self.shots = self.measurements[0].bits.num_shots
         return list(map(_reader, experiments, self.measurements))
 
     def provenance(self) -> dict[str, Any]:
@@ -97,8 +97,9 @@ def _plain_request(experiment: Experiment) -> Request:
     template = experiment.template
     transpile = partial(native_circuit, template)
     rows, columns = experiment.values
+    logical = template.logical()
     if not template.is_paired:
-        request = Request.of(along_axis(template.logical()), along_three_axes(rows))
+        request = Request.of(along_axis(logical), along_three_axes(rows))
         return replace(request, transpile=transpile)
     count = len(rows) * (len(rows) + 1) // 2 if columns is None else len(rows) * len(columns)
     way_out = "use fewer rows, or `n_landmarks`"
@@ -108,7 +109,7 @@ def _plain_request(experiment: Experiment) -> Request:
     else:
         picks = np.indices((len(rows), len(columns))).reshape(2, -1).T + np.array([0, len(rows)])
         rows = np.vstack([rows, columns])
-    return Request(content_hash("fidelity", template.key), transpile, rows, picks)
+    return Request(content_hash("fidelity", template.key), transpile, rows, picks, logical=logical)
 
 
 def _varied(plain: Request, variant: Variant) -> Request:
@@ -127,7 +128,8 @@ def _varied(plain: Request, variant: Variant) -> Request:
         circuit.metadata = {"flips": draw.flips.tolist(), "weight": draw.weight}
         return circuit
 
-    return replace(plain, key=content_hash(key, variant.number), transpile=drawn_circuit)
+    # A draw undoes the noise of one place, and would be wrong for any other.
+    return replace(plain.unpacked(), key=content_hash(key, variant.number), transpile=drawn_circuit)
 
 
 def _reader(experiment: Experiment, measurement: Measurement) -> Reader:
@@ -163,18 +165,31 @@ def _entry_readings(experiment: Experiment, measurement: Measurement) -> np.ndar
         drawn = origin.circuit.metadata
         flips = np.array(drawn["flips"]) if "flips" in drawn else None
         weight = drawn.get("weight", 1)
-        misread = origin.misread() if experiment.correction else np.zeros((bits.num_bits, 2))
-        functions = experiment.scored(misread, flips)
+        misreads = [np.zeros((bits.num_bits, 2))]  # without a correction, all slots score alike
+        if experiment.correction:
+            misreads = [origin.misread(slot) for slot in range(len(origin.slots))]
+        by_slot = [experiment.scored(misread, flips) for misread in misreads]
         entries = np.flatnonzero(measurement.origin_of == number)
         for batch in gen_batches(len(entries), max(1, _SHOTS_SCORED_AT_ONCE // bits.num_shots)):
             shots = bits.array[entries[batch]]
-            for place, (plain, scored) in enumerate(functions):
-                scores = scored.of_shots(shots)
-                mean = scores.mean(axis=1)
-                raw = mean if scored is plain else plain.of_shots(shots).mean(axis=1)
-                mean_square = np.einsum("es,es->e", scores, scores) / bits.num_shots
-                variance = shot_variance(scored, mean, mean_square, bits.num_shots)
-                doubt = np.full_like(mean, least_variance(scored, bits.num_shots))
+            for place, functions in enumerate(zip(*by_slot, strict=True)):
+                raw, mean, variance, doubt, _ = _moments(shots, functions)
                 parts = raw, weight * mean, weight**2 * variance, weight**2 * doubt
                 readings[:, entries[batch], place] = parts
     return readings
+
+
+def _moments(shots: np.ndarray, by_slot: Sequence[tuple[BitFunction, BitFunction]]) -> Readings:
+    """Of one function over (entries, shots, bytes), as it is and as each slot scores it."""
+    n_shots = shots.shape[1]
+    n_slots = len(by_slot)
+    scores = np.empty(shots.shape[:2])
+    for slot, (_, scored) in enumerate(by_slot):
+        scores[:, slot::n_slots] = scored.of_shots(shots[:, slot::n_slots])
+    plain, scored = by_slot[0]
+    mean = scores.mean(axis=1)
+    raw = mean if scored is plain else plain.of_shots(shots).mean(axis=1)
+    mean_square = np.einsum("es,es->e", scores, scores) / n_shots
+    doubt = np.mean([least_variance(scored, n_shots) for _, scored in by_slot])
+    variance = shot_variance(plain, mean, mean_square, n_shots)
+    return Readings(raw, mean, variance, np.full_like(mean, doubt))

@@ -53,6 +53,15 @@ def predict_diagonal(experiment: Experiment, source: NoiseSource) -> tuple[float
     return float(gram.diagonal().mean()), True
 
 
+def over_slots(diagonal: float, cost: Cost) -> float:
+    """From the first slot's k(x, x) to that of all: a slot's signal decays with its errors."""
+    floor = 0.5 ** len(cost.layout)
+    if len(cost.slots) == 1 or diagonal <= floor:
+        return diagonal
+    signal = (diagonal - floor) / (1 - floor)
+    return floor + (1 - floor) * float(np.mean(signal ** np.array(cost.relative_errors)))
+
+
 def _chance_of_no_error(circuit: QuantumCircuit, source: NoiseSource) -> float:
     """The product of the gates' process fidelities and the chances of reading 0 as 0."""
     chance = 1.0

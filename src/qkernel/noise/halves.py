@@ -106,7 +106,14 @@ def transpile_halves(circuit: QuantumCircuit, source: NoiseSource) -> Halves:
     return Halves(forward, backward, read, natural_parameters(circuit))
 
 
-def _options(circuit: QuantumCircuit, source: NoiseSource) -> dict[str, Any]:
+def keeps_its_qubits(circuit: QuantumCircuit, source: NoiseSource) -> bool:
+    """Whether a layout is given, or the circuit is laid out for the machine already."""
+    return "initial_layout" in _options(circuit, source, is_quiet=True)
+
+
+def _options(
+    circuit: QuantumCircuit, source: NoiseSource, *, is_quiet: bool = False
+) -> dict[str, Any]:
     """The machine's, under which a circuit that is already laid out for it keeps its qubits."""
     options = source.transpiler_options(circuit)
     target = options.get("target")
@@ -117,7 +124,7 @@ def _options(circuit: QuantumCircuit, source: NoiseSource) -> dict[str, Any]:
         return options
     if _lies_on_couplers(circuit, target):
         return options | {"initial_layout": list(range(circuit.num_qubits))}
-    if circuit.layout is not None:
+    if circuit.layout is not None and not is_quiet:
         _log.warning(
             "the circuit is laid out on couplers that %s lacks, or that are dead; placing it anew",
             source.description["name"],

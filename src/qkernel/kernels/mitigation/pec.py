@@ -110,7 +110,11 @@ def _draws(
             f"pec is hopeless: its sampling overhead, {overhead:.3g}, is above its {count} "
             "samples; use a shallower map, another mitigation, or Mitigation('pec', samples=...)"
         )
-    _log.info("pec has a sampling overhead of %.3g, and %d samples", overhead, count)
+    _log.info(
+        "pec has a sampling overhead of %.3g, and %d samples; a device runs them unpacked",
+        overhead,
+        count,
+    )
     n_plain = count // _PLAIN_SHARE
     paulis = np.zeros((len(steps), count), int)
     paulis[:, n_plain:] = _at_least_one(inverses, count - n_plain, np.random.default_rng(seed))

@@ -49,6 +49,7 @@ def folded(circuit: QuantumCircuit, source: NoiseSource, fold: int) -> QuantumCi
     """Each noisy gate G becomes G·G†·G…, `fold` gates in all. Nothing is optimised afterwards."""
     is_noisy = cache(lambda *gate: source.gate_noise(*gate) is not None)
     result = circuit.copy_empty_like()
+    result.metadata = {"fold": fold}  # twirling merges one-qubit gates, and must make up for that
     for item in circuit.data:
         result.append(item)
         qubits = tuple(circuit.find_bit(qubit).index for qubit in item.qubits)

@@ -31,7 +31,7 @@ def packed_passes(seed: int) -> list[dict[str, Any]]:
     with Device("aer") as device:
         for name, width in product(METHODS, WIDTHS):
             method = Method.choose(name, 2)
-            meter = DeviceMeter(device, method, method.blocks_within(width), _AER_SHOTS)
+            meter = DeviceMeter(device, method, width, _AER_SHOTS)
             squares = np.sum((meter(units, centroids, rng) - exact) ** 2)
             circuits = sum(job["entries"] for job in meter.passes[0]["jobs"])
             error = float(np.sqrt(squares / variance))

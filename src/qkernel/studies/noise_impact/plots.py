@@ -7,6 +7,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from qkernel.reporting.chip import slot_plots
 from qkernel.reporting.study import Plot
 from qkernel.reporting.style import PALETTE, render_png
 from qkernel.studies.noise_impact.results import GRID_SIDE, TITLES, Results, boundary_grid
@@ -20,6 +21,7 @@ def draw_plots(results: Results) -> dict[str, Plot]:
     for mode in results.modes:
         png = render_png(partial(_matrices, results, mode), (10, 4.6))
         plots[f"kernel_matrices_{mode}.png"] = Plot(f"The {mode} kernel's matrices.", png)
+        plots |= slot_plots(results.metrics[mode])
     for mode in results.imperfect_modes:
         ideal = _shown(results, "ideal", "train", raw=True)
         noisy = _shown(results, mode, "train", raw=True)
