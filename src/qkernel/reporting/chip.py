@@ -26,7 +26,7 @@ def slot_plots(description: dict[str, Any]) -> dict[str, Plot]:
         return {}
     couplers = description["jobs"][0]["calibration"]["couplers"]
     title = f"{len(slots)} slots on {description['backend']}"
-    png = render_png(partial(_draw, np.array(couplers), slots, title), (9, 8))
+    png = render_png(partial(_draw, np.array(couplers), slots, title), (9, 6))
     return {"slots.png": Plot("The measured qubits of each copy of the circuit.", png)}
 
 
