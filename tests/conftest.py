@@ -30,6 +30,20 @@ def ibm(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def few_baselines(monkeypatch):
+    """For comparisons that are about something else, in which the rest would take most time."""
+    from qkernel.studies.compare import experiment
+
+    every = experiment.classical_families
+
+    def few(*arguments, **options):
+        kept = ("majority", "mean", "ridge", "rbf", "rbf_trained", "tanimoto")
+        return {name: one for name, one in every(*arguments, **options).items() if name in kept}
+
+    monkeypatch.setattr(experiment, "classical_families", few)
+
+
+@pytest.fixture
 def qke(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from qkernel.models.training import TrainedKernel as TrainedKernel
     from qkernel.noise.adjusted import AdjustedNoise as AdjustedNoise
     from qkernel.noise.profile import NoiseProfile as NoiseProfile
+    from qkernel.studies.compare.frames import compare as compare
 
 # Names load on first use, so that `qke --help` imports no numerical library.
 _HOMES = {
@@ -69,6 +70,7 @@ _HOMES = {
     "WeightedMap": "feature_maps",
     "ZMap": "feature_maps",
     "ZZMap": "feature_maps",
+    "compare": "studies.compare.frames",
     "effective_rank": "kernels.diagnostics",
     "fit_noise": "kernels.noise_fit",
     "geometric_difference": "kernels.diagnostics",

@@ -14,6 +14,7 @@ from qkernel.cli import main
 
 BATCHES = Path(__file__).parents[2] / "data/batches.csv"
 QUICK = "--folds 3 --feature-map z --kernel fidelity"
+PLOTS = {"difference.png", "scores.png", "gram.png", "bandwidth.png"}
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def results(tmp_path_factory):
 def test_what_is_stored(results, qke):
     assert qke("verify", results).status == 0
     plots = {path.name for path in (results.parents[1] / "plots/compare").iterdir()}
-    assert plots == {"scores.png", "roc.png", "gram.png", "bandwidth.png"}
+    assert plots == {"roc.png", *PLOTS}
     summary, report = json.loads((results / "summary.json").read_text()), results / "report.md"
     assert summary["difference"]["verdict"] in report.read_text()
     assert r"\<b\>\$a\|b\$ (48)" in report.read_text()
@@ -81,7 +82,7 @@ def test_predict_refuses(results, qke):
     model = Path(shutil.copytree(results, "copy"), "model.json")
     stored = json.loads(model.read_text())
     for change, cause in [
-        ({"format_version": 2}, "format_version 2"),
+        ({"format_version": 3}, "format_version 3"),
         ({"feature_map": {}}, "is damaged"),
         ({"bandwidth": 9}, "has changed"),
     ]:
@@ -105,7 +106,7 @@ def test_molecules_from_table_to_prediction(qke):
     assert rows[1]["problem"] == "the SMILES is unparsable"
 
 
-def test_groups_pca_and_noise_with_three_classes(qke):
+def test_groups_pca_and_noise_with_three_classes(qke, few_baselines):
     table = pd.read_csv(BATCHES).assign(lot=[f"L{i // 6}" for i in range(120)])
     table.loc[table["minutes"] > 48, "outcome"] = "late"
     table.to_excel("lots.xlsx", index=False)
@@ -116,7 +117,7 @@ def test_groups_pca_and_noise_with_three_classes(qke):
     assert (summary["chosen"]["qubits"], summary["settings"]["noise"]["name"]) == (2, "brisbane")
 
 
-def test_a_regression_from_table_to_prediction_in_a_new_process(qke):
+def test_a_regression_from_table_to_prediction_in_a_new_process(qke, few_baselines):
     table = pd.read_csv(BATCHES).assign(lot=[f"L{i // 6}" for i in range(120)])
     table["gain"] = 1000 + 50 * np.sin(table["temperature"] / 8) + 20 * table["pressure"]
     table.to_csv("gains.csv", sep=";", decimal=",", index=False)
@@ -129,7 +130,7 @@ def test_a_regression_from_table_to_prediction_in_a_new_process(qke):
     )
     assert summary["difference"]["metric"] == "r2"
     plots = {path.name for path in Path("plots/compare").iterdir()}
-    assert plots == {"scores.png", "predicted.png", "gram.png", "bandwidth.png"}
+    assert plots == {"predicted.png", *PLOTS}
 
     Path("new.csv").write_text(BATCHES.read_text() + ",1,1,pass\n")
     here = qke("predict results new.csv --json").json
@@ -140,7 +141,7 @@ def test_a_regression_from_table_to_prediction_in_a_new_process(qke):
     assert np.std(predicted - table["gain"]) < 0.25 * table["gain"].std()
 
 
-def test_a_regression_on_molecules(qke):
+def test_a_regression_on_molecules(qke, few_baselines):
     table = made_up_molecules()
     table.assign(size=table["smiles"].str.count("[Cc]")).to_csv("molecules.csv", index=False)
     line = f"compare molecules.csv --target size --smiles smiles --task regression --json {QUICK}"
@@ -153,7 +154,7 @@ def test_a_regression_on_molecules(qke):
     assert [row["prediction"] for row in rows] == [expected, None]
 
 
-def test_a_wide_table_runs_with_the_maps_that_can(qke):
+def test_a_wide_table_runs_with_the_maps_that_can(qke, few_baselines):
     cancer = load_breast_cancer(as_frame=True).frame[::5]
     cancer.to_csv("wide.csv", index=False)
     summary = qke("compare wide.csv --target target --folds 2 --reps 1 --json").json
@@ -170,7 +171,7 @@ def test_predictions_can_be_scored_again_and_again(results, qke):
     assert pd.read_csv("c.csv").filter(like="prediction").shape[1] == 3
 
 
-def test_a_table_too_wide_for_any_map_is_refused_unless_reduced(qke):
+def test_a_table_too_wide_for_any_map_is_refused_unless_reduced(qke, few_baselines):
     rows = np.random.default_rng(0).normal(size=(20, 1001))
     pd.DataFrame(rows).add_prefix("f").assign(y=["a", "b"] * 10).to_csv("wide.csv", index=False)
     command = "compare wide.csv --target y --folds 2 --reps 1"
@@ -211,6 +212,7 @@ def test_a_cluster_gives_the_local_result(results, qke):
         ("--dataset iris --noise brisbane --engine aer", "pair by pair"),
         ("--dataset iris --landmarks 1", "landmarks must be"),
         ("--dataset iris --pca 5", "pca must be at most 4"),
+        ("--dataset iris --metric r2", "metric must be one of balanced_accuracy"),
         ("--dataset iris --folds 1", "folds must be"),
         ("--dataset iris --reps 0", "reps must be"),
         ("--dataset iris --group a", "--group applies to a FILE"),

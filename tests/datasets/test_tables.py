@@ -2,11 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qkernel.datasets.features import Column
 from qkernel.datasets.tables import read_new_rows, read_table
 from qkernel.errors import InputError
 
 CLEAN = "a,b,y\n0.5,-2,u\n1.25,3,v\n"
 ROWS = [[0.5, -2], [1.25, 3]]
+COLUMNS = [Column("a"), Column("b")]
 
 
 @pytest.fixture
@@ -225,7 +227,7 @@ def test_a_cell_beside_a_workbooks_table(tmp_path):
 def test_new_rows_each_keep_their_place_and_their_own_problem(tmp_path):
     path = tmp_path / "new.csv"
     path.write_text('B,a,notes\n1,1.250,\n"0,5",2,3,\n\n2,3\n"2,500",4,\n5,2.375,ok\n')
-    rows = read_new_rows(path, ["a", "b"])
+    rows = read_new_rows(path, COLUMNS)
     causes = {3: "more cells", 4: "blank", 5: "fewer cells", 6: "'2,500' could be 2.5 or 2500"}
     assert rows.problems.index.tolist() == rows.cells.index.tolist() == [2, 3, 4, 5, 6, 7]
     for row, cause in causes.items():
@@ -236,7 +238,7 @@ def test_new_rows_each_keep_their_place_and_their_own_problem(tmp_path):
 def test_new_rows_under_a_short_header_are_not_scored(tmp_path):
     path = tmp_path / "new.csv"
     path.write_text("a,b,notes\n1,0.5,2,\n2,0.7,3,ok\n")
-    assert read_new_rows(path, ["a", "b"]).problems.str.contains("more cells").all()
+    assert read_new_rows(path, COLUMNS).problems.str.contains("more cells").all()
 
 
 def test_a_thousand_is_not_the_class_one(read):

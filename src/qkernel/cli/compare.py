@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,12 @@ from qkernel.errors import InputError
 
 if TYPE_CHECKING:
     from qkernel.datasets.tables import Table
+    from qkernel.studies.compare import Settings
 
 SUMMARY = "Find out whether a quantum kernel beats equally tuned classical models on your table."
 
 _DATASETS = ("moons", "iris", "wine", "breast_cancer", "diabetes", "bbbp")
+_METRICS = ("balanced_accuracy", "roc_auc", "f1", "r2", "rmse", "mae")
 _COLUMN_FLAGS = ("target", "features", "drop", "header", "smiles", "group")
 _MAP_FLAGS = ("feature_map", "circuit", "entanglement", "paulis", "axis")
 
@@ -21,7 +23,7 @@ _MAP_FLAGS = ("feature_map", "circuit", "entanglement", "paulis", "axis")
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
         "Unless you fix them, the Z and ZZ maps and a projected kernel are tried, with 1 and 2 "
-        "repetitions and five bandwidths."
+        "repetitions, at five bandwidths on standardised rows and at 1 on the rows as given."
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
@@ -30,6 +32,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument("--dataset", choices=_DATASETS)
     add = parser.add_argument
     add("--task", choices=["classification", "regression"], help="default: classification")
+    add(
+        "--metric",
+        type=lambda name: name.lower().replace("-", "_"),
+        choices=_METRICS,
+        help="chooses the models and decides the verdict (default: balanced_accuracy, or r2)",
+    )
+    add(
+        "--scale",
+        action=BooleanOptionalAction,
+        default="auto",
+        help="standardise the features for the kernels (default: try both ways)",
+    )
     add("--kernel", choices=["fidelity", "projected"], help="try only this kind (default: both)")
     add("--train-kernel", action="store_true", help="also try each kernel with trained weights")
     add("--smiles", metavar="COLUMN", help="learn from these molecules, and split by scaffold")
@@ -49,7 +63,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Output:
     folders = options.folders(arguments, "compare")
-    name, table = _data(arguments)
+    _check_source(arguments)
 
     from qkernel.studies import compare
     from qkernel.studies.compare.report import terminal_lines
@@ -57,6 +71,8 @@ def execute(arguments: Namespace) -> Output:
     names_a_map = options.given(arguments, *_MAP_FLAGS)
     settings = compare.Settings(
         task=arguments.task,
+        metric=arguments.metric,
+        scale=arguments.scale,
         kernel=arguments.kernel,
         train_kernel=arguments.train_kernel,
         feature_map=options.feature_map(arguments) if names_a_map else None,
@@ -75,23 +91,25 @@ def execute(arguments: Namespace) -> Output:
         seed=arguments.seed,
         **scale.kernel_settings(arguments),
     )
+    name, table = _data(arguments, settings)
     with scale.scheduler(arguments):
         summary = compare.run(name, table, settings, folders)
     return Output("\n".join(terminal_lines(summary)), summary, [folders.results, folders.plots])
 
 
-def _data(arguments: Namespace) -> tuple[str, Table]:
-    columns = options.given(arguments, *_COLUMN_FLAGS)
+def _check_source(arguments: Namespace) -> None:
     if arguments.dataset:
-        from qkernel.datasets.builtin import load_dataset
-
-        for flag in columns:
+        for flag in options.given(arguments, *_COLUMN_FLAGS):
             raise InputError(f"--{flag} applies to a FILE, not to --dataset")
-        return arguments.dataset, load_dataset(arguments.dataset, arguments.seed)
-    if arguments.target is None:
+    elif arguments.target is None:
         raise InputError("a FILE needs --target COLUMN, the column that holds the labels")
 
-    from qkernel.datasets.tables import read_table
 
-    is_numeric = arguments.task == "regression"
-    return arguments.file.name, read_table(arguments.file, numeric_target=is_numeric, **columns)
+def _data(arguments: Namespace, settings: Settings) -> tuple[str, Table]:
+    from qkernel.datasets.builtin import load_dataset
+    from qkernel.studies.compare.frames import read_for_comparison
+
+    if arguments.dataset:
+        return arguments.dataset, load_dataset(arguments.dataset, arguments.seed)
+    columns = options.given(arguments, *_COLUMN_FLAGS)
+    return arguments.file.name, read_for_comparison(arguments.file, settings, **columns)

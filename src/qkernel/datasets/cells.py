@@ -1,9 +1,10 @@
-"""A CSV, TSV or Excel file as a grid of cells."""
+"""A CSV, TSV or Excel file, or a DataFrame, as a grid of cells."""
 
 import unicodedata
 import warnings
 import zipfile
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Self
 from xml.etree.ElementTree import ParseError
@@ -21,7 +22,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes
 
 @dataclass(frozen=True)
 class Cells:
-    """A table's cells. Rows are labelled by their numbers in the file, from 1."""
+    """A table's cells. A file's rows are labelled by their numbers in it, from 1."""
 
     text: pd.DataFrame
     """Each cell without the spaces around it, and "" where there is none."""
@@ -99,17 +100,30 @@ def _read_workbook(path: Path) -> Cells:
         raise InputError("this is not an Excel workbook; save it as .xlsx or CSV") from error
     if others:
         warnings.warn(f"{path} has several sheets; reading {first!r}", stacklevel=2)
+    return _cells_of(_numbered(sheet.to_numpy(object)))
 
+
+def frame_cells(frame: pd.DataFrame) -> Cells:
+    """A DataFrame's cells, under its names as text. Rows are labelled by position, from 0."""
+    names = pd.Index([_composed(str(name).strip()) for name in frame.columns])
+    if names.has_duplicates:
+        raise InputError(f"two columns are named {names[names.duplicated()][0]!r}; rename one")
+    if frame.empty:
+        raise InputError("the table is empty")
+    return _cells_of(pd.DataFrame(frame.astype(object).to_numpy(), columns=names, dtype=object))
+
+
+def _cells_of(values: pd.DataFrame) -> Cells:
     def as_text(cell: object) -> str:
-        return "" if pd.isna(cell) else _composed(str(cell).strip())
+        return "" if pd.isna(cell) is True else _composed(str(cell).strip())
 
     def as_number(cell: object) -> float:
-        if isinstance(cell, int | float) and not isinstance(cell, bool):
-            return cell
+        if isinstance(cell, Real) and not isinstance(cell, bool):
+            return float(cell)
         return np.nan
 
-    text = _numbered(sheet.map(as_text).to_numpy(object))
-    numbers = _numbered(sheet.map(as_number).to_numpy(float))
+    text = values.map(as_text).astype(object)
+    numbers = values.map(as_number).astype(float)
     return Cells(text, pd.Series(text.shape[1], text.index), stored_numbers=numbers)
 
 

@@ -2,17 +2,18 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from qkernel.errors import InputError
 
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|#|unnamed: \d+)|.*[a-z]I[dD]")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid)|index|idx|row[\W_]?(id|no|number)?|#|unnamed: \d+)|.*[a-z]I[dD]"
+)
 _FRACTION = r"[+-]?\d*[.,]\d*[1-9].*"
+_ROWS_TO_JUDGE = 25
 
 
 def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -44,33 +45,43 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
     return found
 
 
-def without_identifiers(text: pd.DataFrame, unnamed: set[str], path: Path) -> list[str]:
-    """The columns that are features unless the user says otherwise.
-
-    Row numbers would leak the order of the file, which is often sorted by class.
-    """
-    features = []
+def find_identifiers(text: pd.DataFrame, unnamed: set[str]) -> list[str]:
+    """The columns whose name, or lack of one, says that they only tell the rows apart."""
+    identifiers = []
     for name, column in text.items():
         if name in unnamed and (column == "").any():
             raise InputError(
                 f"row {column[column != ''].index[0]} has a cell in column {name}, "
                 "which has no name; is there a separator too many?"
             )
-        if name in unnamed or _IDENTIFIER.fullmatch(name):
-            if not column.str.fullmatch(_FRACTION).any():
-                warnings.warn(
-                    f"{path}: leaving out column {name!r}, which looks like an identifier; "
-                    "`features` can name it",
-                    stacklevel=2,
-                )
-                continue
-        elif _counts_rows(column):
-            raise InputError(
-                f"column {name!r} only counts the rows; "
-                "leave it out with `drop`, or name it in `features`"
-            )
-        features.append(name)
-    return features
+        is_named_so = name in unnamed or _IDENTIFIER.fullmatch(name)
+        if is_named_so and not column.str.fullmatch(_FRACTION).any():
+            identifiers.append(name)
+    return identifiers
+
+
+def counts_rows(column: pd.Series, *, exactly: bool = False) -> bool:
+    """Whether it holds row numbers. They would leak the file's order, which is often by class.
+
+    Unless they must count `exactly`, rows may have been deleted, shuffled or entered twice.
+
+    >>> counts_rows(pd.Series([str(i) for i in range(100, 400, 10) if i != 250]))
+    True
+    """
+    if not column.iloc[:10].str.fullmatch(r"(\d+(\.0)?)?").all():
+        return False
+    values = pd.to_numeric(column, errors="coerce").dropna().to_numpy(float)
+    steps = np.diff(np.unique(values))
+    n_repeats = len(values) - len(steps) - 1
+    if len(steps) < 9 or (values % 1).any() or n_repeats > len(values) / 20:
+        return False
+    if exactly or len(values) < _ROWS_TO_JUDGE:
+        return bool(n_repeats == 0 and (steps == 1).all())
+    is_regular = np.mean(steps == steps.min()) >= 0.7
+    is_ordered = (np.diff(values) > 0).all() or (np.diff(values) < 0).all()
+    # Measured whole numbers in so narrow a range would coincide this often, or more.
+    expected_repeats = len(values) ** 2 / (2 * steps.sum() / steps.min())
+    return bool(is_regular or is_ordered or expected_repeats > 7 + 10 * n_repeats)
 
 
 def listing(names: Sequence[object]) -> str:
@@ -81,10 +92,3 @@ def listing(names: Sequence[object]) -> str:
 
 def _plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def _counts_rows(column: pd.Series) -> bool:
-    if len(column) < 10 or not all(cell.isdecimal() for cell in column.iloc[:10]):
-        return False
-    values = np.sort(pd.to_numeric(column, errors="coerce"))
-    return bool((np.diff(values) == 1).all())

@@ -1,6 +1,6 @@
 """Molecules from SMILES: descriptors, fingerprints and scaffolds. RDKit loads on first use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ _MORGAN_BITS = 2048
 
 
 class Dropped(NamedTuple):
-    """A row without a molecule, because its SMILES is "blank" or "unparsable"."""
+    """A row that is not used: its SMILES is "blank" or "unparsable", or it has "no target"."""
 
     row: int
     smiles: str
@@ -31,6 +31,8 @@ class Molecules:
     dropped: list[Dropped]
     column: str | None = None
     """The name of the column that they came from."""
+    smiles: Sequence[str] = ()
+    """As they were written."""
 
     def descriptors(self) -> np.ndarray:
         """RDKit's `DESCRIPTORS`, in that order, of shape (molecules, 6).
@@ -55,6 +57,16 @@ class Molecules:
 
         generator = GetMorganGenerator(radius=_MORGAN_RADIUS, fpSize=_MORGAN_BITS)
         return np.array([generator.GetFingerprintAsNumPy(molecule) for molecule in self.structures])
+
+    def identities(self) -> np.ndarray:
+        """Canonical SMILES without stereochemistry, which no feature here can see.
+
+        >>> read_molecules(["OCC", "CCO"]).identities().tolist()
+        ['CCO', 'CCO']
+        """
+        from rdkit.Chem import MolToSmiles
+
+        return np.array([MolToSmiles(one, isomericSmiles=False) for one in self.structures])
 
     def scaffolds(self) -> np.ndarray:
         """Bemis–Murcko scaffolds as SMILES without chirality; "" for a molecule without rings.
@@ -86,6 +98,7 @@ def read_molecules(smiles: Iterable[str], *, keep_blanks: bool = False) -> Molec
     parser: Any = Chem.SmilesParserParams()
     parser.parseName = False  # or "C missing" would be methane
     structures = []
+    texts = []
     dropped = []
     with rdBase.BlockLogs():
         for row, text in cells.fillna("").astype(str).str.strip().items():
@@ -93,6 +106,7 @@ def read_molecules(smiles: Iterable[str], *, keep_blanks: bool = False) -> Molec
             molecule = Chem.MolFromSmiles(text, parser) if text.isascii() else None
             if molecule is not None and (text or keep_blanks):
                 structures.append(molecule)
+                texts.append(text)
             else:
                 dropped.append(Dropped(row, text, "unparsable" if text else "blank"))
-    return Molecules(structures, dropped, cells.name)
+    return Molecules(structures, dropped, cells.name, texts)

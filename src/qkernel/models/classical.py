@@ -24,7 +24,7 @@ class ClassicalKernel(BaseEstimator):
         metric: "linear", "rbf", "polynomial" or "tanimoto".
         bandwidth: The root of gamma. At "auto", gamma is scikit-learn's "scale".
         degree: Of the polynomial (gamma x·y + 1)^degree. That is scaled to 1 for a typical
-            standardised row, so that C means the same at every bandwidth.
+            row, so that C means the same at every bandwidth.
         weights: A factor on each feature.
     """
 
@@ -43,6 +43,8 @@ class ClassicalKernel(BaseEstimator):
     def fit(self, X: np.ndarray) -> Self:
         self.X_fit_ = X
         self._scale = scale_gamma(self._weighted(X))
+        if self.metric == "polynomial":  # x·y also grows with the rows' distance from the origin
+            self._scale = 1 / (X.shape[1] * float(np.mean(self._weighted(X) ** 2)) or 1)
         self.bandwidth_ = self._scale**0.5 if self.bandwidth == "auto" else float(self.bandwidth)
         return self
 

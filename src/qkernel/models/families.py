@@ -1,7 +1,7 @@
 """A family of models: a scikit-learn estimator, and the candidates for its settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,14 @@ class Family:
     """Neighbours share the work that they can. Of equally good candidates, the first wins."""
     reads: str = "features"
     """Which description of the rows it learns from."""
+    encoder: BaseEstimator | None = None
+    """Turns the rows into numbers before the pipeline, alike for all candidates."""
+    races: bool = False
+    """Whether a candidate that is clearly losing skips its remaining inner folds."""
+    draft: Mapping[str, Any] = field(default_factory=dict)
+    """The model's settings while it is tuned, where cheaper ones rank the candidates as well."""
+    most_tuned: int | None = None
+    """If set, candidates are compared on about so many rows. The winner is fitted on all."""
 
     @property
     def kernel(self) -> Any:
@@ -46,6 +54,12 @@ class Family:
     def winner(self, validation: np.ndarray) -> Candidate:
         """The first candidate with the best of these scores."""
         return self.grid[int(validation.argmax())]
+
+    def plain_settings(self, candidate: Candidate) -> dict[str, Any]:
+        """As `plain_settings`, with whether the rows are `scaled`."""
+        settings = plain_settings(candidate)
+        scaler = settings.pop("scale", self.estimator.named_steps.get("scale"))
+        return settings | {"scaled": scaler is not None}
 
 
 def pipeline(model: BaseEstimator, **steps: BaseEstimator | None) -> Pipeline:

@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
+from sklearn.pipeline import Pipeline
+from threadpoolctl import ThreadpoolController
 
 from qkernel.engines.resources import (
     available_memory,
@@ -48,13 +50,33 @@ class Outcome:
 def evaluate(family: Family, task: Task, X: np.ndarray, y: np.ndarray, fold: Fold) -> Outcome:
     """One family on one outer fold. It shares nothing, so it can run on any worker."""
     training = X.take(fold.train, axis=0)
-    with parallel_config("sequential", n_jobs=1):  # the folds are what is shared out
+    with _on_one_core():
         found = search(family, task, training, y[fold.train], fold.inner, fold.n_fitted)
         respond = getattr(found.model, task.method_of(found.model))
         response = respond(X.take(fold.test, axis=0))
     truth = y[fold.test]
     metrics = {name: float(one.measure(truth, response)) for name, one in task.metrics.items()}
     return Outcome(found.validation, found.spread, response, metrics)
+
+
+def fit_each(
+    families: Sequence[Family], task: Task, rows: Mapping[str, np.ndarray], y: np.ndarray
+) -> list[Pipeline]:
+    """Each family's first candidate, fitted on all rows."""
+    with _openmp().limit(limits=1):  # boosting's threads cost more than they gain on a table
+        return [search(family, task, rows[family.reads], y).model for family in families]
+
+
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    """The folds are what is shared out. OpenMP's limit holds for this thread alone."""
+    with parallel_config("sequential", n_jobs=1), _openmp().limit(limits=1):
+        yield
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def cross_validate(
@@ -85,9 +107,7 @@ def run_jobs(
     n_classes = 0 if task.is_regression else int(y.max()) + 1
     needed = max(_bytes_needed(family, len(fold.train), n_classes) for family, fold in jobs)
     free = available_memory()
-    way_out = "use a small number of `landmarks`, or fewer rows"
-    classes = f" in {n_classes:,} classes" if n_classes > 2 else ""
-    require_memory(needed, free, f"a search on {len(y):,} rows{classes}", way_out)
+    _require_memory(needed, len(y), n_classes)
     threads = min(thread_count(None), max(1, free // (2 * needed)))
     n_jobs = None if joblib_workers() > 1 else threads
     parallel = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
@@ -96,6 +116,17 @@ def run_jobs(
         tasks = (partial(evaluate, one, task, rows[one.reads], y, fold) for one, fold in jobs)
         results = parallel(delayed(job)() for job in tasks)
         return list(progress(results, what, len(jobs)))
+
+
+def require_gram_search(n_rows: int, training_share: float) -> None:
+    """Refuse a table whose Gram matrices cannot fit, before anything is known of its classes."""
+    _require_memory(8 * _MATRICES * int(training_share * n_rows) ** 2, n_rows, 0)
+
+
+def _require_memory(needed: int, n_rows: int, n_classes: int) -> None:
+    classes = f" in {n_classes:,} classes" if n_classes > 2 else ""
+    way_out = "use a small number of `landmarks`, or fewer rows"
+    require_memory(needed, available_memory(), f"a search on {n_rows:,} rows{classes}", way_out)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from qiskit import qpy
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
@@ -25,9 +26,8 @@ from qkernel.kernels.mitigation.settings import Mitigation, as_mitigation
 from qkernel.models.machine import KernelMachine
 from qkernel.models.tasks import class_scores
 from qkernel.noise.profile import NoiseProfile
-from qkernel.storage import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds what `studies.compare.saved` keeps beside this model
 MODEL_FILE = "model.json"
 _NAMED_MAPS = ("ZZMap", "ZMap", "PauliMap", "AngleMap", "AmplitudeMap", "ReuploadingMap")
 # The seed fixes the circuits that PEC samples.
@@ -134,12 +134,12 @@ class StoredModel:
         }
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        values = read_json(path)
+    def from_dict(cls, values: dict[str, Any], path: Path) -> Self:
+        """From the content of the file at `path`."""
         found = values.get("format_version")
-        if found != FORMAT_VERSION:
+        if found not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path} has format_version {found!r}, but this qkernel reads {FORMAT_VERSION}"
+                f"{path} has format_version {found!r}, but this qkernel reads 1 to {FORMAT_VERSION}"
             )
         try:
             noise = values["noise"]
@@ -174,6 +174,8 @@ def _projection(fitted: Pipeline) -> dict[str, np.ndarray]:
             parts |= {"scale": step.scale_, "offset": step.min_}
         elif step is not None:
             parts["components"] = step.components_.T
+            if isinstance(step, PCA):
+                parts.setdefault("centre", step.mean_)
     return parts
 
 

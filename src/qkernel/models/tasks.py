@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
 from sklearn import metrics
+
+from qkernel.checks import check_choice
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,18 @@ class Metric:
     measure: Callable[[np.ndarray, np.ndarray], float]
     """Of the targets, and a model's response for their rows."""
     bounds: tuple[float, float] = (0.0, 1.0)
+    sign: int = 1
+    """−1 for an error, of which less is better."""
+
+    def gain(self, y: np.ndarray, response: np.ndarray) -> float:
+        """The measure, turned so that more is better."""
+        return self.sign * self.measure(y, response)
 
 
 @dataclass(frozen=True)
 class Task:
     metrics: Mapping[str, Metric]
-    """The first one chooses among candidates and decides verdicts. For it, more is better."""
+    """The first one chooses among candidates and decides verdicts."""
     methods: tuple[str, ...] = ("predict",)
     """A model's response is from the first of these that it has."""
     is_regression: bool = False
@@ -28,6 +36,23 @@ class Task:
     @property
     def criterion(self) -> str:
         return next(iter(self.metrics))
+
+    @property
+    def deciding(self) -> Metric:
+        return self.metrics[self.criterion]
+
+    def decided_by(self, name: str | None) -> "Task":
+        """The task with this metric as its criterion, or with its own if that is unset."""
+        if name is None:
+            return self
+        first = {check_choice("metric", name, self.metrics): self.metrics[name]}
+        return replace(self, metrics=first | dict(self.metrics))
+
+    def chance_margin(self, gain: float, n_rows: int) -> float:
+        """Roughly the standard error of the gap between two like models, which err alike."""
+        perfect = self.deciding.bounds[1] if self.deciding.sign > 0 else 0.0
+        loss = max(perfect - gain, 0.0)
+        return loss / n_rows**0.5 if self.is_regression else (loss / n_rows) ** 0.5 / 2
 
     def method_of(self, model: object) -> str:
         return next(method for method in self.methods if hasattr(model, method))
@@ -58,7 +83,12 @@ def _macro_f1(y: np.ndarray, response: np.ndarray) -> float:
 
 def _macro_auc(y: np.ndarray, response: np.ndarray) -> float:
     scores = class_scores(response)
-    return metrics.roc_auc_score(np.eye(scores.shape[1])[y], scores)
+    if scores.shape[1] == 2:  # both classes have the same
+        return metrics.roc_auc_score(y, scores[:, 1])
+    present = np.unique(y)  # an external set may lack some
+    if len(present) < 2:
+        return np.nan
+    return metrics.roc_auc_score(y[:, None] == present, scores[:, present])
 
 
 def _r_squared(deviation: float, y: np.ndarray, predicted: np.ndarray) -> float:
@@ -73,8 +103,8 @@ def regression(deviation: float = 1.0) -> Task:
     return Task(
         {
             "r2": Metric("R²", partial(_r_squared, deviation), (-np.inf, 1.0)),
-            "rmse": Metric("RMSE", metrics.root_mean_squared_error, (0.0, np.inf)),
-            "mae": Metric("MAE", metrics.mean_absolute_error, (0.0, np.inf)),
+            "rmse": Metric("RMSE", metrics.root_mean_squared_error, (0.0, np.inf), -1),
+            "mae": Metric("MAE", metrics.mean_absolute_error, (0.0, np.inf), -1),
         },
         is_regression=True,
     )

@@ -19,6 +19,10 @@ class Plot:
     caption: str
     png: bytes
 
+    def figure(self, address: str) -> str:
+        """Markdown for the picture at this address, and its caption."""
+        return f"![{escape(self.caption)}]({address})\n\n{escape(self.caption)}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
@@ -27,7 +31,7 @@ class Findings:
     summary: dict[str, Any]
     """Plain data without NaN. It is stored as summary.json, and `--json` prints it."""
     report: Sequence[str]
-    """Blocks of Markdown. The plots are added after them."""
+    """Blocks of Markdown. The plots that they do not show are added after them."""
     files: Mapping[str, Content] = field(default_factory=dict)
     plots: Mapping[str, Plot] = field(default_factory=dict)
     job_ids: Sequence[str] = ()
@@ -57,9 +61,7 @@ def store_analysis(folders: OutputFolders, findings: Findings) -> None:
 
 
 def _store_report(folders: OutputFolders, findings: Findings, files: Mapping[str, Content]) -> None:
-    figures = [
-        f"![{escape(plot.caption)}]({folders.plot_link(name)})\n\n{escape(plot.caption)}"
-        for name, plot in findings.plots.items()
-    ]
+    figures = [plot.figure(folders.plot_link(name)) for name, plot in findings.plots.items()]
+    figures = [figure for figure in figures if figure not in findings.report]
     report = document(*findings.report, "## Figures" if figures else "", *figures)
     store_derived(folders, files, {name: plot.png for name, plot in findings.plots.items()}, report)

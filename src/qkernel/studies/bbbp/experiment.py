@@ -13,7 +13,6 @@ from qkernel.feature_maps import ZZMap
 from qkernel.kernels.diagnostics import off_diagonal_spread, verify_kernel
 from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.models.nested import cross_validate
-from qkernel.models.stored import StoredModel
 from qkernel.models.tasks import CLASSIFICATION
 from qkernel.reporting.folders import OutputFolders
 from qkernel.reporting.manifest import Manifest
@@ -27,8 +26,11 @@ from qkernel.studies.bbbp.protocol import (
     study_families,
 )
 from qkernel.studies.bbbp.sweep import noise_sweep
-from qkernel.studies.compare.experiment import describe_data, final_model, stored_files
+from qkernel.studies.compare.experiment import describe_data, stored_files
+from qkernel.studies.compare.final import final_models
+from qkernel.studies.compare.saved import SavedModels
 from qkernel.studies.compare.scoring import BEST_QUANTUM, Contest
+from qkernel.studies.compare.training import Training
 
 STUDY = "bbbp"
 _ROWS_AGAINST_QISKIT = 8
@@ -37,7 +39,7 @@ _ROWS_AGAINST_QISKIT = 8
 @dataclass(frozen=True)
 class Results:
     summary: dict[str, Any]
-    model: StoredModel
+    models: SavedModels
     contest: Contest
     y: np.ndarray
 
@@ -53,7 +55,7 @@ def study(table: Table, settings: Settings | None = None) -> Results:
     rows = {"features": table.X, "fingerprints": table.molecules.fingerprints()}
     outcomes = cross_validate(families, CLASSIFICATION, rows, y, folds)
     contest = Contest(families, CLASSIFICATION, folds, outcomes)
-    _, model, chosen = final_model(contest, table, y, classes)
+    final = final_models(contest, Training.of(table, y, classes), rows)
     first = folds[0]
     names = list(families)
     summary = {
@@ -64,15 +66,15 @@ def study(table: Table, settings: Settings | None = None) -> Results:
             name: contest.summary(name)
             for name in (names if settings.published else [*names, BEST_QUANTUM])
         },
-        "chosen": chosen,
+        "chosen": final.chosen,
         "kernel_check": _check_kernel(table.X[first.train[: first.n_fitted]]),
         "noise_sweep": noise_sweep(contest, table.X, y, settings),
     }
     if not settings.published:  # one split has no spread to test against
         *entangled, product = ABLATION
-        summary["difference"] = contest.difference(BEST_QUANTUM, contest.best_classical())
+        summary |= contest.differences(BEST_QUANTUM)
         summary["ablation"] = [contest.difference(name, product) for name in entangled]
-    return Results(summary, model, contest, y)
+    return Results(summary, final.saved, contest, y)
 
 
 def run(table: Table, settings: Settings, folders: OutputFolders) -> dict[str, Any]:
@@ -86,7 +88,7 @@ def run(table: Table, settings: Settings, folders: OutputFolders) -> dict[str, A
         findings = Findings(
             summary=summary,
             report=write_report(summary),
-            files=stored_files(results.contest, results.model, table),
+            files=stored_files(results.contest, results.models, table),
             plots=draw_plots(summary, results.contest, results.y),
         )
         used = summary["settings"]

@@ -14,9 +14,10 @@ from qkernel.studies.compare.scoring import Contest
 
 
 def draw_plots(summary: dict[str, Any], contest: Contest, y: np.ndarray) -> dict[str, Plot]:
+    target = summary["target_name"]
     return {
-        "scores.png": scores_plot(summary["models"], contest.task),
-        "roc.png": roc_plot(contest, y, [contest.best_classical(), *ABLATION]),
+        "scores.png": scores_plot(summary["models"], contest.task, target),
+        "roc.png": roc_plot(contest, y, [contest.best_classical(), *ABLATION], target),
         **bandwidth_plot(contest, "bandwidth", "Bandwidth"),
         "noise_sweep.png": Plot(
             "Test accuracy and the variance of the off-diagonal entries, as noise grows.",

@@ -15,7 +15,8 @@ from qkernel.models.families import Candidate, Family, pipeline, with_Cs
 from qkernel.models.folds import Fold
 from qkernel.models.machine import Kernel
 from qkernel.models.svc import QuantumSVC
-from qkernel.studies.compare.candidates import geometric, logistic_model
+from qkernel.studies.compare.baselines import logistic_model
+from qkernel.studies.compare.grids import geometric
 
 SVM_CS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _BANDWIDTHS = (1.0, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01)

@@ -1,15 +1,7 @@
-"""What is compared: the settings, and the families of candidates that follow from them."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+"""The quantum families that follow from the settings."""
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.preprocessing import StandardScaler
 
 from qkernel.checks import check_choice, check_count
 from qkernel.errors import InputError
@@ -17,120 +9,29 @@ from qkernel.feature_maps import FeatureMap, ZMap, ZZMap, as_feature_map
 from qkernel.feature_maps.named import ENTANGLEMENTS
 from qkernel.kernels.base import QuantumKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
-from qkernel.kernels.mitigation.settings import MitigationLike
 from qkernel.kernels.projected import ProjectedKernel
-from qkernel.models.classical import ClassicalKernel, TrainedRBF
-from qkernel.models.families import Candidate, Family, pipeline, with_Cs
-from qkernel.models.machine import Kernel, KernelMachine
+from qkernel.models.families import Candidate, Family, pipeline
 from qkernel.models.scaling import can_standardise
-from qkernel.models.svc import QuantumSVC
-from qkernel.models.svr import QuantumSVR
 from qkernel.models.training import TrainedKernel
-from qkernel.noise.resolve import Noise
+from qkernel.studies.compare.grids import (
+    AS_GIVEN,
+    TRAINING_BATCH,
+    TRAINING_STEPS,
+    bandwidths,
+    geometric,
+    grid,
+    machine,
+    preprocessing,
+    tries_rows_as_given,
+)
+from qkernel.studies.compare.settings import Settings
 
-TRAINING_STEPS = 40
-TRAINING_BATCH = 48
 _LEARNING_RATE = 0.15
-_KERNELS = 10
-_CS_PER_KERNEL = 3
-_FEWEST_BANDWIDTHS = 3
 _MOST_QUBITS = 16
 _MOST_NOISY_QUBITS = 8
 _MOST_CHAIN_QUBITS = 1000
 _LARGEST_BOND = 16
 _FEWER_FEATURES = "reduce them with `pca` or choose some with `features`"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """How `compare` runs. The fields are the flags of `qke compare`.
-
-    >>> Settings(task="regression", pca=4).is_regression
-    True
-    """
-
-    task: Literal["classification", "regression"] | None = None
-    """If unset, classification, and a target that looks continuous is refused."""
-    kernel: Literal["fidelity", "projected"] | None = None
-    """If unset, both. The projected kernel is on the given map, or else the linear ZZ map."""
-    train_kernel: bool = False
-    """Add a twin of each quantum family, and of RBF, whose weights are trained."""
-    feature_map: FeatureMap | None = None
-    """If unset, the ZZ map with full and with linear entanglement, and the Z map."""
-    reps: Sequence[int] | None = None
-    """The repetitions to try. If unset, 1 and 2, or those of the given map."""
-    bandwidth: float | Literal["auto"] | None = None
-    """Tuned if unset."""
-    pca: int | None = None
-    noise: "Noise | None" = None
-    shots: int | None = None
-    mitigation: MitigationLike | None = None
-    psd_project: bool = False
-    psd_epsilon: float = 1e-10
-    folds: int = 5
-    repeats: int = 1
-    max_qubits: int | None = None
-    """Wider maps run only as small matrix product states. If unset, 16, or 8 with noise."""
-    engine: str = "auto"
-    max_bond: int | None = None
-    landmarks: int | None = None
-    """If set, every kernel is evaluated against only this many training rows, the same for all."""
-    seed: int = 42
-
-    @property
-    def is_regression(self) -> bool:
-        return self.task == "regression"
-
-    @property
-    def n_kernels(self) -> int:
-        """Of every family. One with fewer kernels tries more values of C."""
-        return max(_KERNELS, _FEWEST_BANDWIDTHS * len(self.reps or ()))
-
-
-def classical_families(settings: Settings, *, with_fingerprints: bool) -> dict[str, Family]:
-    steps = _preprocessing(settings, standardise=True)
-    count = _CS_PER_KERNEL * settings.n_kernels
-    svm = "SVR" if settings.is_regression else "SVM"
-
-    def on_kernel(title: str, kernel: Kernel, grid: list[Candidate]) -> Family:
-        return Family(title, pipeline(_machine(kernel, settings), **steps), grid)
-
-    if settings.is_regression:
-        penalties = [{"model__alpha": 1 / C} for C in geometric(1e-4, 1e3, count)]
-        chosen = {
-            "mean": Family("Mean", pipeline(DummyRegressor())),
-            "ridge": Family("Ridge regression", pipeline(Ridge(), **steps), penalties),
-        }
-    else:
-        logistic = with_Cs([{}], geometric(1e-3, 1e3, count))
-        # Unlike the other kernels, x·y grows with the number of features.
-        linear = with_Cs([{}], geometric(1e-3, 10, count))
-        chosen = {
-            "majority": Family("Majority class", pipeline(DummyClassifier())),
-            "logistic": Family(
-                "Logistic regression", pipeline(logistic_model(), **steps), logistic
-            ),
-            "linear": on_kernel("Linear SVM", ClassicalKernel("linear"), linear),
-        }
-    widths = _bandwidths(-(-settings.n_kernels // 2))
-    degrees = [{"model__kernel__degree": degree, **one} for degree in (2, 3) for one in widths]
-    polynomial = ClassicalKernel("polynomial")
-    chosen["polynomial"] = on_kernel(f"Polynomial {svm}", polynomial, _grid(degrees, settings))
-    # "scale" is a narrower kernel than "auto", so RBF starts lower, to get as smooth.
-    gammas = _grid(_bandwidths(settings.n_kernels, least=2**-2.5), settings)
-    chosen["rbf"] = on_kernel(f"RBF {svm}", ClassicalKernel("rbf"), gammas)
-    if settings.train_kernel:
-        chosen["rbf_trained"] = on_kernel(f"RBF {svm}, trained", TrainedRBF(TRAINING_STEPS), gammas)
-    if with_fingerprints:
-        model = pipeline(_machine(ClassicalKernel("tanimoto"), settings))
-        grid = _grid([{}], settings)
-        chosen["tanimoto"] = Family(f"Morgan/Tanimoto {svm}", model, grid, "fingerprints")
-    return chosen
-
-
-def logistic_model() -> LogisticRegression:
-    """With balanced classes. In a search, each C starts from the answer for the one before."""
-    return LogisticRegression(class_weight="balanced", max_iter=10_000, warm_start=True)
 
 
 def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Family], dict[str, str]]:
@@ -159,12 +60,12 @@ def quantum_families(settings: Settings, X: np.ndarray) -> tuple[dict[str, Famil
 def _quantum_family(
     title: str, kernel: QuantumKernel, settings: Settings, n_features: int, *, is_trained: bool
 ) -> Family:
-    model = _machine(kernel, settings)
+    model = machine(kernel, settings, settings.landmarks)
     model.set_params(psd=settings.psd_project, psd_epsilon=settings.psd_epsilon)
-    path = "model__kernel__feature_map__"
+    path = "model__kernel__"
     if is_trained:
         title += ", trained"
-        path = "model__kernel__kernel__feature_map__"
+        path = "model__kernel__kernel__"
         model.kernel = TrainedKernel(
             kernel,
             max_iter=TRAINING_STEPS,
@@ -172,33 +73,25 @@ def _quantum_family(
             learning_rate=_LEARNING_RATE,
             random_state=settings.seed,
         )
-    depths = _depths(as_feature_map(kernel.feature_map), settings)
-    widths = _widths(kernel, settings, settings.n_kernels // len(depths))
-    variants = [
-        {path + name: value for name, value in depth.items()} | width
-        for depth in depths
-        for width in widths
+    feature_map = as_feature_map(kernel.feature_map)
+    depths = [
+        {f"{path}feature_map__{name}": value for name, value in depth.items()}
+        for depth in _depths(feature_map, settings)
     ]
-    standardise = can_standardise(kernel, settings.pca or n_features)
-    steps = _preprocessing(settings, standardise=standardise)
-    return Family(title, pipeline(model, **steps), _grid(variants, settings))
+    widths = _widths(kernel, settings, settings.n_kernels // len(depths))
+    variants: list[Candidate] = [depth | width for depth in depths for width in widths]
 
-
-def _machine(kernel: Kernel, settings: Settings) -> KernelMachine:
-    """It leaves the features to `_preprocessing`, as principal components must keep their sizes."""
-    shared: dict[str, Any] = {"n_landmarks": settings.landmarks, "random_state": settings.seed}
-    if settings.is_regression:
-        return QuantumSVR(kernel, scale="target", **shared)
-    return QuantumSVC(kernel, scale=False, class_weight="balanced", break_ties=True, **shared)
-
-
-def _preprocessing(settings: Settings, *, standardise: bool) -> dict[str, Any]:
-    steps = {"scale": StandardScaler() if standardise else None}
-    if settings.pca is not None:
-        # Amplitude encoding needs the origin to stay where it is.
-        solver = PCA if standardise else TruncatedSVD
-        steps["pca"] = solver(settings.pca, random_state=0)
-    return steps
+    n_inputs = settings.pca or n_features
+    is_free = can_standardise(kernel, n_inputs)
+    standardise = is_free and settings.scale in ("auto", True)
+    is_new = standardise or settings.bandwidth is None
+    # A weight on each feature could only detune angles, which the untrained twin has as they are.
+    would_detune = is_trained and not len(feature_map.weight_values(n_inputs))
+    if is_free and is_new and tries_rows_as_given(settings) and not would_detune:
+        as_given = {**AS_GIVEN, f"{path}bandwidth": settings.bandwidth or 1.0}
+        variants += [depth | as_given for depth in depths]
+    steps = preprocessing(settings, standardise=standardise, centre=is_free)
+    return Family(title, pipeline(model, **steps), grid(variants, settings))
 
 
 def _contenders(settings: Settings, n_features: int) -> dict[str, tuple[str, str, FeatureMap]]:
@@ -232,7 +125,7 @@ def _checked_kernel(
     kernel = make_kernel(
         kind,
         feature_map=feature_map,
-        bandwidth=settings.bandwidth,
+        bandwidth=settings.bandwidth or "auto",
         noise=settings.noise,
         shots=settings.shots,
         random_state=settings.seed,
@@ -305,7 +198,7 @@ def _widths(kernel: QuantumKernel, settings: Settings, count: int) -> list[dict[
     has_bandwidth = not as_feature_map(kernel.feature_map).normalises_rows
     is_tuned = has_bandwidth and settings.bandwidth is None
     if not isinstance(kernel, ProjectedKernel):
-        return _bandwidths(count) if is_tuned else [{}]
+        return bandwidths(count) if is_tuned else [{}]
     if not is_tuned:
         return [{"gamma": gamma} for gamma in geometric(0.03, 30, count)]
     # The two take turns. For near rows, a factor on the bandwidth is its square on gamma.
@@ -315,19 +208,3 @@ def _widths(kernel: QuantumKernel, settings: Settings, count: int) -> list[dict[
         else {"relative_bandwidth": factor, "gamma": kernel.gamma}
         for place, factor in enumerate(geometric(1 / 4, 4, count))
     ]
-
-
-def _bandwidths(count: int, least: float = 1 / 4) -> list[dict[str, float]]:
-    return [{"relative_bandwidth": factor} for factor in geometric(least, 4, count)]
-
-
-def _grid(variants: Sequence[Candidate], settings: Settings) -> list[Candidate]:
-    count = max(_CS_PER_KERNEL, _CS_PER_KERNEL * settings.n_kernels // len(variants))
-    most = 30 if settings.is_regression else 100
-    least = most / 100 if count == _CS_PER_KERNEL else 0.01
-    return with_Cs(variants, geometric(least, most, count))
-
-
-def geometric(low: float, high: float, count: int) -> list[float]:
-    """Evenly spaced on a logarithmic scale, to three digits."""
-    return [float(f"{value:.3g}") for value in np.geomspace(low, high, count)]

@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 from sklearn.dummy import DummyClassifier
 
-from qkernel.models.families import Family, plain_settings
-from qkernel.models.folds import CONFIDENCE, Fold, corrected_estimate, fold_correlation
+from qkernel.models.families import Family
+from qkernel.models.folds import (
+    CONFIDENCE,
+    Fold,
+    corrected_estimate,
+    distinct_tests,
+    fold_correlation,
+)
 from qkernel.models.nested import Outcome
-from qkernel.models.tasks import Task
+from qkernel.models.tasks import Task, class_scores
 
 BEST_QUANTUM = "quantum"
 
@@ -22,6 +28,8 @@ class Contest:
     task: Task
     folds: Sequence[Fold]
     by_family: Mapping[str, Sequence[Outcome]]
+    n_groups: int | None = None
+    """If the folds are of groups: no number of repeats gives more tests than there are groups."""
 
     def names(self, *, quantum: bool) -> list[str]:
         return [name for name, family in self.families.items() if family.is_quantum == quantum]
@@ -39,6 +47,21 @@ class Contest:
     def scores(self, name: str, metric: str | None = None) -> np.ndarray:
         return np.array([one.metrics[metric or self.task.criterion] for one in self.outcomes(name)])
 
+    def gain(self, name: str) -> float:
+        """The mean test score by the criterion, turned so that more is better."""
+        return self.task.deciding.sign * float(self.scores(name).mean().round(12))
+
+    def predictions(self, name: str) -> np.ndarray:
+        """The value, or the class's number, for the test rows of one fold after another."""
+        responses = [outcome.response for outcome in self.outcomes(name)]
+        if self.task.is_regression:
+            return np.concatenate(responses)
+        return np.concatenate([class_scores(response).argmax(axis=1) for response in responses])
+
+    def tested_rows(self) -> np.ndarray:
+        """The rows that `predictions` are for."""
+        return np.concatenate([fold.test for fold in self.folds])
+
     def validation(self, name: str) -> np.ndarray:
         """Each candidate's mean over all folds."""
         return np.mean([one.validation for one in self.by_family[name]], axis=0).round(12)
@@ -51,8 +74,18 @@ class Contest:
     def best_quantum(self) -> str:
         return max(self.names(quantum=True), key=lambda name: self.validation(name).max())
 
-    def best_classical(self) -> str:
-        return max(self.names(quantum=False), key=lambda name: self.scores(name).mean().round(12))
+    def best_classical(self, reads: str | None = None) -> str:
+        """By test score: among all, or among those that read this description of the rows."""
+        names = self.names(quantum=False)
+        return max((n for n in names if reads in (None, self.families[n].reads)), key=self.gain)
+
+    def differences(self, champion: str) -> dict[str, Any]:
+        """Against the best classical model, and against the best on the same features."""
+        found = {"difference": self.difference(champion, self.best_classical())}
+        if any(family.reads != "features" for family in self.families.values()):
+            rival = self.best_classical("features")
+            found["difference_on_same_features"] = self.difference(champion, rival)
+        return found
 
     def summary(self, name: str) -> dict[str, Any]:
         members = self.names(quantum=True) if name == BEST_QUANTUM else [name]
@@ -73,13 +106,13 @@ class Contest:
 
     def difference(self, first: str, second: str) -> dict[str, Any]:
         """The paired difference in the criterion, and what it says of `first`."""
-        low, high = self.task.metrics[self.task.criterion].bounds
+        low, high = self.task.deciding.bounds
         estimate = self._estimate(
             self.scores(first) - self.scores(second), (low - high, high - low)
         )
         verdict = "no detectable difference"
         if estimate["p_value"] < 1 - CONFIDENCE:
-            verdict = "better" if estimate["mean"] > 0 else "worse"
+            verdict = "better" if estimate["mean"] * self.task.deciding.sign > 0 else "worse"
         names = {"first": first, "second": second, "metric": self.task.criterion}
         return names | estimate | {"verdict": verdict}
 
@@ -91,8 +124,8 @@ class Contest:
                 "fold": number,
                 "test_rows": len(outcome.response),
                 **outcome.metrics,
-                "validation": outcome.validation.max() if self.folds[0].inner else None,
-                **plain_settings(family.winner(outcome.validation)),
+                "validation": self.task.deciding.sign * outcome.validation.max(),
+                **family.plain_settings(family.winner(outcome.validation)),
             }
             for name, family in self.families.items()
             for number, outcome in enumerate(self.by_family[name], 1)
@@ -103,5 +136,6 @@ class Contest:
     ) -> dict[str, Any]:
         floor = 0.0
         if not is_exact and not self.task.is_regression:
-            floor = 0.5 / float(np.mean([len(fold.test) for fold in self.folds]))  # half a row
-        return corrected_estimate(values, fold_correlation(self.folds), bounds, floor)
+            floor = float(np.mean([0.5 / len(fold.test) for fold in self.folds]))  # half a row
+        count = min(distinct_tests(self.folds), self.n_groups or len(self.folds))
+        return corrected_estimate(values, fold_correlation(self.folds), bounds, floor, count)

@@ -6,7 +6,7 @@ import pandas as pd
 from qkernel.datasets.splits import number_classes
 from qkernel.errors import InputError
 
-LARGEST_VALUE = 1e150  # its square is still finite
+LARGEST_VALUE = 1e30  # a forest holds its rows in single precision
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS = 10
 
