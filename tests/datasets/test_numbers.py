@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qkernel.datasets.features import Column
 from qkernel.datasets.tables import read_new_rows, read_table
 
 REFUSED = None
@@ -13,7 +14,7 @@ def read(tmp_path):
         """The values of one column, in a table whose other column holds `beside`."""
         path = tmp_path / "table.csv"
         pd.DataFrame({"a": cells, "b": beside}).to_csv(path, sep=separator, index=False)
-        rows = read_new_rows(path, ["a"])
+        rows = read_new_rows(path, [Column("a")])
         for cell, problem in zip(cells, rows.problems, strict=True):
             assert not problem or repr(cell) in problem
         return [REFUSED if np.isnan(value) else value for value in rows.X[:, 0]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from qkernel.datasets.features import Column
 from qkernel.datasets.tables import read_new_rows, read_table
 from qkernel.errors import InputError
 
@@ -68,7 +69,7 @@ def random_table(random):
 
 
 def assert_scored_rows_are_right(path, saved):
-    rows = read_new_rows(path, FEATURES)
+    rows = read_new_rows(path, list(map(Column, FEATURES)))
     assert len(rows.X) == len(saved.X)
     is_scored = (rows.problems == "").to_numpy()
     assert np.array_equal(rows.X[is_scored], saved.X[is_scored])

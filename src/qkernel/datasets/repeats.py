@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+_ALWAYS_DISCRETE = 3
 _FEW_VALUES = 12
 _ROWS_PER_VALUE = 8
 _ROWS_PER_PATTERN = 5
@@ -36,7 +37,7 @@ def repeat_groups(X: np.ndarray) -> np.ndarray | None:
     n_values = pd.DataFrame(X).nunique().max()
     if n_values <= _FEW_VALUES and n_rows >= _ROWS_PER_PATTERN * n_patterns:
         return None
-    if n_values * _ROWS_PER_VALUE <= n_rows:
+    if n_values <= max(_ALWAYS_DISCRETE, n_rows / _ROWS_PER_VALUE):
         # Shuffling each column on its own breaks up copies, and leaves what chance repeats.
         shuffled = np.random.default_rng(0).permuted(X, axis=0)
         by_chance = n_rows - (row_numbers(shuffled).max() + 1)

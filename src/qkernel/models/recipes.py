@@ -8,6 +8,7 @@ from sklearn import decomposition, dummy, ensemble, linear_model, preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from qkernel.models.boosting import BalancedBoosting
 from qkernel.models.classical import ClassicalKernel
 from qkernel.models.svc import QuantumSVC
 from qkernel.models.svr import QuantumSVR
@@ -16,13 +17,13 @@ from qkernel.models.svr import QuantumSVR
 _CLASSES = {
     one.__name__: one
     for one in [
+        BalancedBoosting,
         ClassicalKernel,
         QuantumSVC,
         QuantumSVR,
         decomposition.PCA,
         dummy.DummyClassifier,
         dummy.DummyRegressor,
-        ensemble.HistGradientBoostingClassifier,
         ensemble.HistGradientBoostingRegressor,
         ensemble.RandomForestClassifier,
         ensemble.RandomForestRegressor,

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from qkernel.models.boosting import BalancedBoosting
 from qkernel.models.classical import ClassicalKernel, TrainedRBF
 from qkernel.models.families import Candidate, Family, pipeline, with_Cs
 from qkernel.models.machine import Kernel
@@ -122,13 +122,13 @@ def _forest(settings: Settings, shares: tuple[str | float, ...]) -> Family:
         for share in shares
         for leaf in (1, 5)
     ]
-    return _trees("Random forest", model, candidates, {"n_estimators": 16}, settings)
+    return _trees("Random forest", model, candidates, {"n_estimators": 12}, settings)
 
 
 def _boosting(settings: Settings) -> Family:
     """A fifth of the steps at five times the rate goes about as far."""
     shared = {"min_samples_leaf": 5, "early_stopping": False, "random_state": settings.seed}
-    model = HistGradientBoostingClassifier(class_weight="balanced", **shared)
+    model = BalancedBoosting(**shared)
     if settings.is_regression:
         model = HistGradientBoostingRegressor(**shared)
     candidates = [{"model__max_leaf_nodes": leaves} for leaves in (3, 8, 20)]
