@@ -97,6 +97,8 @@ def test_molecules_from_table_to_prediction(qke):
     summary = qke(f"compare molecules.csv --target p_np --smiles smiles --json {QUICK}").json
     assert (summary["rows"], summary["splits"]["by_scaffold"]) == (70, True)
     assert summary["models"]["tanimoto"]["balanced_accuracy"]["mean"] > 0.8
+    same = summary["difference_on_same_features"]["second"]
+    assert same not in ("tanimoto", "morgan_forest")
     dropped = Path("results/compare/dropped.csv").read_text().split()
     assert dropped == ["row,smiles,reason", "5,,blank", "7,'=C1CC,unparsable"]
 
@@ -104,6 +106,8 @@ def test_molecules_from_table_to_prediction(qke):
     rows = qke("predict results new.csv --smiles mol --json").json["rows"]
     assert [row["prediction"] for row in rows] == ["1", None, None, "0", None]
     assert rows[1]["problem"] == "the SMILES is unparsable"
+    told = qke("predict results molecules.csv --model classical --target p_np --json").json
+    assert (told["assessment"]["rows"], told["assessment"]["in_training"]) == (70, 70)
 
 
 def test_groups_pca_and_noise_with_three_classes(qke, few_baselines):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import known_answers
 import numpy as np
 import pandas as pd
 import pytest
@@ -229,3 +230,12 @@ def test_help_imports_no_numerical_library(line):
     imported = {entry.split("|")[-1].strip() for entry in finished.stderr.splitlines()}
     assert "qkernel.cli" in imported
     assert not imported & {"numpy", "scipy", "pandas", "qiskit", "numba", "sklearn", "sympy"}
+
+
+def test_angles_are_taken_as_given_unless_scaling_is_forced(qke):
+    known_answers.frame(*known_answers.angles()).to_csv("angles.csv", index=False)
+    chosen = qke("run --data angles.csv --target y --mode ideal --json").json
+    assert (chosen["settings"]["scaled"], chosen["settings"]["bandwidth"]) == (False, 1)
+    assert chosen["models"]["ideal"]["test_accuracy"] > 0.95
+    forced = qke("run --data angles.csv --target y --mode ideal --scale --json").json
+    assert forced["models"]["ideal"]["test_accuracy"] < 0.8
