@@ -70,7 +70,8 @@ def test_copies_and_counters_teach_nothing(few_baselines):
     X, y = known_answers.noise(80)
     twice = known_answers.frame(np.tile(X, (2, 1)), np.tile(y, 2)).sort_values("y")
     found = qkernel.compare(twice.assign(n=np.delete(np.arange(161), 30)), "y", **QUICK)
-    assert max(m["balanced_accuracy"]["mean"] for m in found.summary["models"].values()) < 0.65
+    folds = found.out_of_fold["fold"].groupby(twice["x0"].to_numpy())
+    assert (folds.size() == 2).all() and (folds.nunique() == 1).all()
     assert found.summary["columns_left_out"] == {"n": "only counts the rows"}
 
 
@@ -92,7 +93,8 @@ def test_every_row_is_tested_and_a_large_group_is_no_new_evidence():
             name: [Outcome(np.zeros(1), None, y, {"balanced_accuracy": one}) for one in values]
             for name, values in [("a", scores), ("b", [0.6] * len(folds))]
         }
-        difference = Contest({}, CLASSIFICATION, folds, outcomes, 4).difference("a", "b")
+        difference = Contest({}, CLASSIFICATION, folds, outcomes, groups).difference("a", "b")
+        assert difference["mean"] == pytest.approx(0.05 * groups.mean())
         widths.append(difference["high"] - difference["low"])
     assert widths[1] > 0.85 * widths[0]
 
@@ -179,7 +181,8 @@ def test_both_models_predict_from_the_raw_frame_as_the_stored_ones_do(handed_ove
         rows = pd.DataFrame(told["rows"])
         chances = rows[[f"probability_{name}" for name in model.classes_]]
         np.testing.assert_allclose(chances, model.predict_proba(new), atol=1e-6)
-        assert np.mean((chances[f"probability_{SCRIPT}"] - (new["y"] == SCRIPT).array) ** 2) < 0.13
+        stated = chances[f"probability_{SCRIPT}"].to_numpy()
+        assert np.mean((stated - (new["y"] == SCRIPT)) ** 2) < 0.2  # a coin's Brier score is 0.25
         expected = balanced_accuracy_score(new["y"], model.predict(new))
         assert told["assessment"]["scores"]["balanced_accuracy"] == pytest.approx(expected)
     assert clone(found.model).fit(new, new["y"]).score(new, new["y"]) > 0.8

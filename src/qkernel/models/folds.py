@@ -87,11 +87,6 @@ def _fewest_groups(y: np.ndarray, groups: np.ndarray) -> int:
     return min(len(np.unique(groups[y == label])) for label in np.unique(y))
 
 
-def distinct_tests(folds: Sequence[Fold]) -> int:
-    """A group that fills a fold is the same test in every repeat, and is no new evidence."""
-    return len({np.sort(fold.test).tobytes() for fold in folds})
-
-
 def fold_correlation(folds: Sequence[Fold]) -> float:
     """How alike two folds' scores are taken to be.
 
@@ -110,25 +105,38 @@ def corrected_estimate(
     correlation: float,
     bounds: tuple[float, float],
     least_deviation: float = 0,
-    count: int | None = None,
+    *,
+    fold_sizes: Sequence[int] | None = None,
+    group_sizes: np.ndarray | None = None,
 ) -> dict[str, float]:
     """Student's t, with the variance of the mean widened from s²/k to s² (1/k + ρ/(1 − ρ)).
 
     Args:
         least_deviation: A floor for s. Scores on few rows are coarse, and can agree by chance.
-        count: The k to take, where some of the values add nothing to the others.
+        fold_sizes: Weights w for the values, so that every row counts the same. Σw² replaces 1/k.
+        group_sizes: However often a group is tested, it is one piece of evidence. So Σw² is at
+            least that of the groups, and k at most their number.
 
     Returns:
         The `mean`, its 95% interval from `low` to `high`, and the `p_value` against a mean of 0.
     """
     values = np.asarray(values)
-    mean = float(values.mean())
-    count = count or len(values)
+    mean = float(np.average(values, weights=fold_sizes))
+    count = len(values)
+    concentration = _concentration(np.ones(count) if fold_sizes is None else fold_sizes)
+    if group_sizes is not None:
+        count = min(count, len(group_sizes))
+        concentration = max(concentration, _concentration(group_sizes))
     if correlation >= 1 or count < 2:  # one split, however often, has no spread to go by
         return {"mean": mean, "low": bounds[0], "high": bounds[1], "p_value": 1.0}
     deviation = max(values.std(ddof=1), least_deviation, np.finfo(float).eps)
-    error = deviation * np.sqrt(1 / count + correlation / (1 - correlation))
+    error = deviation * np.sqrt(concentration + correlation / (1 - correlation))
     reach = error * stats.t.isf((1 - CONFIDENCE) / 2, count - 1)
     low, high = np.clip([mean - reach, mean + reach], *bounds).tolist()
     p_value = float(2 * stats.t.sf(abs(mean) / error, count - 1))
     return {"mean": mean, "low": low, "high": high, "p_value": p_value}
+
+
+def _concentration(sizes: ArrayLike) -> float:
+    """The sum of the squared shares, which is 1/k for k equal ones."""
+    return float(np.sum(np.square(sizes)) / np.sum(sizes) ** 2)

@@ -1,6 +1,7 @@
 """One look for all plots, without touching pyplot's global state."""
 
 import io
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,9 @@ _STYLE: Any = {
 
 
 def render_png(draw: Callable[[Figure], None], size: tuple[float, float]) -> bytes:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A letter that the font lacks shows as a box. The report's text has the name in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=size, dpi=120, layout="constrained")
         draw(figure)
         _label_log_axes_plainly(figure)

@@ -18,7 +18,7 @@ def draw_plots(summary: dict[str, Any], contest: Contest, y: np.ndarray) -> dict
     return {
         "scores.png": scores_plot(summary["models"], contest.task, target),
         "roc.png": roc_plot(contest, y, [contest.best_classical(), *ABLATION], target),
-        **bandwidth_plot(contest, "bandwidth", "Bandwidth"),
+        **bandwidth_plot(contest, "bandwidth", "Bandwidth", target),
         "noise_sweep.png": Plot(
             "Test accuracy and the variance of the off-diagonal entries, as noise grows.",
             render_png(partial(_sweep, summary["noise_sweep"]), (10, 4)),

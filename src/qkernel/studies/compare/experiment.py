@@ -234,7 +234,7 @@ def _carry_out(plan: _Plan, table: Table, settings: Settings) -> Comparison:
     classes = plan.training.classes
     outcomes = cross_validate(plan.families, plan.task, plan.rows, plan.y, plan.folds)
     n_groups = None if plan.groups is None else int(plan.groups.max()) + 1
-    contest = Contest(plan.families, plan.task, plan.folds, outcomes, n_groups)
+    contest = Contest(plan.families, plan.task, plan.folds, outcomes, plan.groups)
     final = final_models(contest, plan.training, plan.rows)
     stored = final.saved.quantum
 

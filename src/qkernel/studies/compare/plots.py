@@ -70,7 +70,7 @@ def draw_plots(comparison: Comparison) -> dict[str, Plot]:
             f"The chosen quantum kernel, with rows sorted by {order}, and its largest eigenvalues.",
             render_png(partial(_gram, comparison, target), (10, 4.4)),
         ),
-        **bandwidth_plot(contest, "relative_bandwidth", label),
+        **bandwidth_plot(contest, "relative_bandwidth", label, target),
     }
 
 
@@ -127,7 +127,7 @@ def scores_plot(models: dict[str, Any], task: Task, target: str) -> Plot:
                     align = "left" if value < shown else "right"
                     axes.text(shown, place - 0.2, f"{value:.3g}", size=8, ha=align)
                 axes.plot(shown, place, marker, color=colours[place])
-            axes.set_xlabel(f"{metric.title} for {target}")
+            axes.set_xlabel(f"{metric.title}\nfor {target}")
         panels[0].set_yticks(places, [model["title"] for model in models.values()])
         panels[0].invert_yaxis()
 
@@ -160,8 +160,10 @@ def roc_plot(contest: Contest, y: np.ndarray, names: list[str], target: str) -> 
                 for fold, outcome in zip(contest.folds, contest.outcomes(name), strict=True)
                 for label, scores in enumerate(class_scores(outcome.response).T)
             ]
-            label = f"{contest.title(name)}, AUC {contest.scores(name, 'roc_auc').mean():.3f}"
-            axes.plot([0, *grid], [0, *np.mean(curves, axis=0)], color=colour_of(name), label=label)
+            label = f"{contest.title(name)}, AUC {contest.mean(name, 'roc_auc'):.3f}"
+            sizes = contest.fold_sizes and np.repeat(contest.fold_sizes, y.max() + 1)
+            mean = np.average(curves, axis=0, weights=sizes)
+            axes.plot([0, *grid], [0, *mean], color=colour_of(name), label=label)
         axes.axline((0, 0), slope=1, color="black", linewidth=0.8, linestyle=":", label="Chance")
         axes.set(xlabel=f"False positive rate for {target}", ylabel="True positive rate")
         axes.legend(loc="lower right")
@@ -186,7 +188,7 @@ def predicted_plot(contest: Contest, y: np.ndarray, names: list[str], target: st
             for marker, rows in kinds.items():
                 axes.plot(true[rows], clipped[rows], marker, color=colour_of(name), alpha=0.5)
             axes.plot(*[[y.min(), y.max()]] * 2, ":", color="black", linewidth=0.8)
-            title = f"{contest.title(name)}, R² {contest.scores(name, 'r2').mean():.3f}"
+            title = f"{contest.title(name)}, R² {contest.mean(name, 'r2'):.3f}"
             axes.set(title=title, xlabel=f"True {target}")
         panels[0].set_ylabel(f"Predicted {target}")
 
@@ -197,7 +199,7 @@ def predicted_plot(contest: Contest, y: np.ndarray, names: list[str], target: st
     return Plot(caption, render_png(draw, (9, 4.4)))
 
 
-def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
+def bandwidth_plot(contest: Contest, key: str, label: str, target: str) -> dict[str, Plot]:
     """Nothing if no family tried more than one bandwidth."""
     metric = contest.task.deciding
     curves = {}
@@ -216,7 +218,7 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
             style = _STYLES[family.is_quantum, family.is_trained]
             title = contest.title(name)
             axes.semilogx(*curve, style, color=colour_of(name), markersize=4, label=title)
-        means = np.array([contest.scores(name).mean() for name in contest.families])
+        means = np.array([contest.mean(name) for name in contest.families])
         low, high = _sane_limits(metric, means)
         values = np.concatenate([scores for _, scores in curves.values()])
         sane = values[(values >= low) & (values <= high)]
@@ -226,7 +228,7 @@ def bandwidth_plot(contest: Contest, key: str, label: str) -> dict[str, Plot]:
         ticks = min((tried for tried, _ in curves.values()), key=lambda t: abs(len(t) - 5))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.set(xlabel=label, ylabel=f"{metric.title} in validation")
+        axes.set(xlabel=label, ylabel=f"{metric.title} for {target},\nin validation")
         figure.legend(loc="outside right upper")
 
     caption = "Validation score at each bandwidth, with the other settings at their best."

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from qkernel.kernels.mitigation.settings import Mitigation
 from qkernel.models.folds import INNER_FOLDS
 from qkernel.models.tasks import CLASSIFICATION, Task, regression
@@ -124,24 +122,7 @@ def verdict_lines(summary: dict[str, Any], task: Task = CLASSIFICATION) -> list[
         )
     if difference["verdict"] == "better":
         lines.append("That holds against these models on this table; it is no quantum speed-up.")
-    if "splits" in summary:
-        lines += _uneven_lines(summary, task)
     return lines
-
-
-def _uneven_lines(summary: dict[str, Any], task: Task) -> list[str]:
-    sizes = summary["splits"]["test_rows"]
-    if max(sizes) < 1.5 * min(sizes):
-        return []
-    difference = summary["difference"]
-    first, second = (
-        np.average(summary["models"][difference[side]][task.criterion]["folds"], weights=sizes)
-        for side in ("first", "second")
-    )
-    return [
-        f"The folds test {min(sizes):,} to {max(sizes):,} rows, and each counts once. Weighted by "
-        f"their rows, the scores are {first:.3g} (quantum) and {second:.3g} (classical)."
-    ]
 
 
 def describe_chosen(summary: dict[str, Any]) -> str:
@@ -238,6 +219,8 @@ def _setup_rows(summary: dict[str, Any]) -> Rows:
     if splits["groups"]:
         kind = "scaffolds" if splits["by_scaffold"] else "groups"
         outer = f"{splits['count']} folds of {splits['groups']} {kind}"
+        sizes = splits["test_rows"]
+        outer += f", which test {min(sizes):,} to {max(sizes):,} rows and count by their rows"
     if splits["copies"]:
         outer += f" ({splits['copies']} rows are copies of others, and stay with them)"
     scaling = {
@@ -261,7 +244,7 @@ def _setup_rows(summary: dict[str, Any]) -> Rows:
         ["Setting", "Value"],
         ["Data", f"{summary['dataset']}: {summary['rows']} rows"],
         target,
-        ["Splits", f"{outer}, each tuned on up to {INNER_FOLDS} inner ones"],
+        ["Splits", f"{outer}, each tuned on up to {INNER_FOLDS} inner folds"],
         ["Preprocessing", scaling + pca],
         ["Classical model", _describe_classical(summary)],
         ["Noise", noise],

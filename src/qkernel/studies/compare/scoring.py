@@ -13,7 +13,6 @@ from qkernel.models.folds import (
     CONFIDENCE,
     Fold,
     corrected_estimate,
-    distinct_tests,
     fold_correlation,
 )
 from qkernel.models.nested import Outcome
@@ -28,8 +27,13 @@ class Contest:
     task: Task
     folds: Sequence[Fold]
     by_family: Mapping[str, Sequence[Outcome]]
-    n_groups: int | None = None
-    """If the folds are of groups: no number of repeats gives more tests than there are groups."""
+    groups: np.ndarray | None = None
+    """Each row's group, from 0. Folds of groups can be uneven, so they count by their rows."""
+
+    @property
+    def fold_sizes(self) -> list[int] | None:
+        """The folds' weights in every mean; unset where they are equal."""
+        return None if self.groups is None else [len(fold.test) for fold in self.folds]
 
     def names(self, *, quantum: bool) -> list[str]:
         return [name for name, family in self.families.items() if family.is_quantum == quantum]
@@ -47,9 +51,12 @@ class Contest:
     def scores(self, name: str, metric: str | None = None) -> np.ndarray:
         return np.array([one.metrics[metric or self.task.criterion] for one in self.outcomes(name)])
 
+    def mean(self, name: str, metric: str | None = None) -> float:
+        return float(np.average(self.scores(name, metric), weights=self.fold_sizes))
+
     def gain(self, name: str) -> float:
         """The mean test score by the criterion, turned so that more is better."""
-        return self.task.deciding.sign * float(self.scores(name).mean().round(12))
+        return self.task.deciding.sign * round(self.mean(name), 12)
 
     def predictions(self, name: str) -> np.ndarray:
         """The value, or the class's number, for the test rows of one fold after another."""
@@ -137,5 +144,11 @@ class Contest:
         floor = 0.0
         if not is_exact and not self.task.is_regression:
             floor = float(np.mean([0.5 / len(fold.test) for fold in self.folds]))  # half a row
-        count = min(distinct_tests(self.folds), self.n_groups or len(self.folds))
-        return corrected_estimate(values, fold_correlation(self.folds), bounds, floor, count)
+        return corrected_estimate(
+            values,
+            fold_correlation(self.folds),
+            bounds,
+            floor,
+            fold_sizes=self.fold_sizes,
+            group_sizes=None if self.groups is None else np.bincount(self.groups),
+        )
