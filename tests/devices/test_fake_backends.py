@@ -11,6 +11,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from scipy.stats import chisquare
 
 from qkernel import AngleMap, Device, FidelityKernel, InputError, Request, ZZMap
+from qkernel.devices import simulators
 from qkernel.devices.packing import moved
 
 
@@ -50,6 +51,23 @@ def test_qubits_that_no_gate_joins_are_sampled_at_any_width():
     assert {len(outcome) for outcome in estimate.counts(0, 1)} == {27}
     expected = FidelityKernel(AngleMap(), noise=device.noise_source())(rows)
     assert (np.abs(estimate.values - expected) < 4 * estimate.stderr).all()
+
+
+def test_a_circuit_too_wide_for_a_density_matrix_gets_the_same_noise(monkeypatch):
+    def frequencies(seed):
+        simulators._samplers.cache_clear()
+        kernel = FidelityKernel(ZZMap(1), device=Device("fake_manila"), random_state=seed)
+        return (
+            kernel.set_params(shots=4000)
+            .estimate([[0.1, 0.5], [0.9, 0.3]])
+            .measurement.frequencies()
+        )
+
+    expected = frequencies(0)
+    monkeypatch.setattr(simulators, "_WIDEST_DENSITY_MATRIX", 1)
+    found = frequencies(1)
+    simulators._samplers.cache_clear()
+    assert_close(found, expected, 0.04)
 
 
 def test_what_cannot_be_sampled_is_refused():

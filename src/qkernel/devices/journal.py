@@ -46,7 +46,7 @@ _TABLES = [
 # From format 1, which has those tables, to format 2. A batch without `slots` is not packed.
 _TO_FORMAT_2 = [
     "ALTER TABLE batches ADD COLUMN slots TEXT",
-    "ALTER TABLE runs ADD COLUMN has_first_defaults INTEGER",
+    "ALTER TABLE runs ADD COLUMN has_first_defaults INTEGER DEFAULT 0",
     "UPDATE runs SET has_first_defaults = 1",
     "PRAGMA user_version = 2",
 ]
@@ -111,7 +111,7 @@ class Journal:
             self.db.execute("INSERT OR IGNORE INTO runs (id) VALUES (?)", (self.run,))
             self.db.execute(
                 "UPDATE runs SET state = 'open', owner = ?, least_busy = coalesce(least_busy, ?), "
-                "has_first_defaults = ? WHERE id = ?",
+                "has_first_defaults = has_first_defaults OR ? WHERE id = ?",
                 (self.owner, least_busy, has_first_defaults, self.run),
             )
             self.db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", (self.run, key))
@@ -334,30 +334,30 @@ def _check_or_create(db: sqlite3.Connection, path: Path) -> None:
     def is_empty() -> bool:
         return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
-    def version() -> int:
-        return db.execute("PRAGMA user_version").fetchone()[0]
+    def pragma(name: str) -> int:
+        return db.execute(f"PRAGMA {name}").fetchone()[0]
 
-    if is_empty():
+    def is_format_1() -> bool:
+        return pragma("application_id") == _APPLICATION_ID and pragma("user_version") == 1
+
+    if is_empty() or is_format_1():
         with db:
-            db.execute("BEGIN IMMEDIATE")
-            if is_empty():  # still, now that no other process can write
+            db.execute("BEGIN IMMEDIATE")  # and look again, now that no other process can write
+            if is_empty():
                 for table in _TABLES:
                     db.execute(f"CREATE TABLE {table}")
                 db.execute("CREATE INDEX by_key ON batches (key)")
                 db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 db.execute("PRAGMA user_version = 1")
-    (application_id,) = db.execute("PRAGMA application_id").fetchone()
-    if application_id != _APPLICATION_ID:
-        raise InputError(f"{path} is a database, but no qkernel journal; choose another path")
-    if version() == 1:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            if version() == 1:
+            if is_format_1():
                 for statement in _TO_FORMAT_2:
                     db.execute(statement)
-    if version() != FORMAT_VERSION:
+    if pragma("application_id") != _APPLICATION_ID:
+        raise InputError(f"{path} is a database, but no qkernel journal; choose another path")
+    version = pragma("user_version")
+    if version != FORMAT_VERSION:
         raise InputError(
-            f"the journal {path} has format {version()}, but this qkernel reads {FORMAT_VERSION}; "
+            f"the journal {path} has format {version}, but this qkernel reads {FORMAT_VERSION}; "
             "upgrade it"
         )
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any, Literal
 
-import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
@@ -107,16 +106,11 @@ class Machine:
             return None
         return sorted({(min(pair), max(pair)) for pair in directed.get_edges()})
 
-    def misread(self, qubits: list[int]) -> np.ndarray:
-        """Each qubit's chances of reading 0 as 1, and 1 as 0."""
-        modelled = zip(qubits, self.source.misread(qubits), strict=True)
-        return np.array([self.calibration.misread.get(qubit, pair) for qubit, pair in modelled])
-
     def snapshot(self, qubits: list[int]) -> dict[str, Any]:
         """These qubits' figures as plain data, to be stored with a job."""
         key = tuple(qubits)
         if key not in self._snapshots:
-            misread = dict(zip(map(str, qubits), self.misread(qubits).tolist(), strict=True))
+            misread = dict(zip(map(str, qubits), self.source.misread(qubits).tolist(), strict=True))
             self._snapshots[key] = self.calibration.snapshot(qubits) | {"misread": misread}
         return self._snapshots[key]
 

@@ -231,10 +231,12 @@ class Plan:
             self._require_runnable(circuit)
             self.run.transpiled[key] = circuit
         circuit = self.run.transpiled[key]
-        if not self.settings.packs(request) or keeps_its_qubits(request.logical, self._source):
+        if not self.settings.pack or request.logical is None:
             return circuit, [packing.own_slot(circuit)]
         if key not in self.run.slots:
-            slots = packing.find_slots(circuit, self.machine, self._source)
+            slots = [packing.own_slot(circuit)]
+            if not keeps_its_qubits(request.logical, self._source):
+                slots = packing.find_slots(circuit, self.machine, self._source)
             self.run.slots[key] = self._working(circuit, slots)
         slots = self.run.slots[key]
         if request.max_qubits is not None:
@@ -256,10 +258,10 @@ class Plan:
         return [self._footprint(circuit) for circuit in self.circuits]
 
     def _footprint(self, circuit: QuantumCircuit) -> limits.Footprint:
-        if not self.settings.alters_circuits:
-            return limits.footprint(circuit, self.machine, self.settings)
         # Twirling a wide circuit takes seconds, and PEC's circuits differ only in their angles.
-        key = content_hash(placed_instructions(circuit), self.settings, self._source.key)
+        key = content_hash(
+            placed_instructions(circuit), circuit.num_parameters, self.settings, self._source.key
+        )
         if key not in self.run.footprints:
             self.run.footprints[key] = limits.footprint(circuit, self.machine, self.settings)
         return self.run.footprints[key]

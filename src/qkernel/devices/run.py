@@ -44,7 +44,7 @@ class Run:
     slots: dict[tuple[str, str], list[Slot]] = field(default_factory=dict, init=False)
     """Of the transpiled circuits, by the same keys."""
     footprints: dict[str, Footprint] = field(default_factory=dict, init=False)
-    """Of twirled or decoupled circuits, by a hash of their gates and the settings."""
+    """By a hash of a circuit's gates and the settings."""
     unbilled: dict[str, BackendV2] = field(default_factory=dict, init=False)
     """The backends of jobs that have ended, by their ids, until IBM reports their usage."""
 

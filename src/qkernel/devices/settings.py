@@ -82,9 +82,6 @@ class Settings:
         source = machine.source.twirled() if self.twirling else machine.source
         return source.with_transpiler(self.optimization_level, self.layout)
 
-    def packs(self, request: Request) -> bool:
-        return self.pack and request.logical is not None
-
     def journal_key(self, request: Request, machine_identity: str) -> str:
         """Counts are interchangeable only under one key. Stored journals depend on this hash."""
         key = content_hash(
@@ -95,7 +92,9 @@ class Settings:
             self.twirling,
             self.dynamical_decoupling,
         )
-        return content_hash(key, "packed", request.max_qubits) if self.packs(request) else key
+        if self.pack and request.logical is not None:
+            return content_hash(key, "packed", request.max_qubits)
+        return key
 
     def sampler_options(self, repeats: Repeats) -> dict[str, Any]:
         sequence = self.dynamical_decoupling

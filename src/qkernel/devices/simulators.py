@@ -1,7 +1,7 @@
 """Run a job on a simulator: a fake backend with our engines, slot by slot, and Aer as it is."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ from qkernel.devices.twirling import is_gates_then_measurements
 from qkernel.engines.engine import RowEngine
 from qkernel.engines.resources import thread_count
 from qkernel.engines.table import native_outcomes
-from qkernel.engines.trajectories import shot_seconds
+from qkernel.engines.task import Task
+from qkernel.engines.trajectories import shot_seconds, trajectory_shots
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import active_qubits
 from qkernel.noise.insertion import with_noise
@@ -32,11 +33,18 @@ _WIDEST_DENSITY_MATRIX = 12  # beyond it, a statevector for each shot takes less
 _LONGEST_SAMPLING = 600  # seconds
 _NUMBERS_AT_ONCE = 2**20
 
+_Sampler = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
+"""From rows of values and a number of shots to the packed bits, (rows, shots, bytes)."""
+
 
 def require_samplable(circuit: QuantumCircuit, machine: Machine, n_shots: int) -> None:
     """Refuse to draw so many shots from a fake backend if that would not end."""
+    if not machine.is_modelled:
+        return
     n_qubits = len(active_qubits(circuit))
-    if not machine.is_modelled or n_qubits <= _WIDEST_DENSITY_MATRIX or _fits_engines(circuit):
+    if is_gates_then_measurements(circuit):
+        n_qubits = len(connected_parts(circuit)[0])
+    if n_qubits <= _WIDEST_DENSITY_MATRIX:
         return
     if n_shots * shot_seconds(len(circuit), n_qubits) > _LONGEST_SAMPLING:
         raise InputError(
@@ -69,13 +77,13 @@ def _sample_slots(
 ) -> BitArray:
     n_bits = pub.circuit.num_clbits
     samples = np.zeros((len(pub.picks), shots, (n_bits + 7) // 8), np.uint8)
-    fits_engines = _fits_engines(pub.circuit)
+    fits_engines = is_gates_then_measurements(pub.circuit)
     values = pub.values()
     for number, slot in enumerate(pub.slots):
         own = samples[:, number :: len(pub.slots)]
         if fits_engines:
-            for engine, outcomes in _compiled(pub.qpy, slot, source):
-                _draw_into(own, engine, outcomes, values, rng)
+            for sample in _samplers(pub.qpy, slot, source):
+                own |= sample(values, own.shape[1], rng)
         else:
             simulator = _aer_for(machine, slot)
             circuit = moved(pub.circuit, slot)
@@ -83,49 +91,65 @@ def _sample_slots(
     return BitArray(samples, n_bits)
 
 
-def _fits_engines(circuit: QuantumCircuit) -> bool:
-    is_narrow = len(connected_parts(circuit)[0]) <= _WIDEST_DENSITY_MATRIX
-    return is_narrow and is_gates_then_measurements(circuit)
-
-
 @lru_cache(maxsize=256)
-def _compiled(qpy: bytes, slot: Slot, source: NoiseSource) -> list[tuple[RowEngine, np.ndarray]]:
-    """For each part that no gate joins to another: its engine, and the bytes of its outcomes."""
+def _samplers(qpy: bytes, slot: Slot, source: NoiseSource) -> list[_Sampler]:
+    """One for each part that no gate joins to another. It leaves the others' bits at 0."""
     circuit = moved(unpack_circuit(qpy), slot)
     noisy = with_noise(circuit, source)
-    compiled = []
+    parameters = list(circuit.parameters)
+    samplers: list[_Sampler] = []
     for qubits in connected_parts(circuit):
         part = noisy.copy_empty_like()
         wires = {noisy.qubits[qubit] for qubit in qubits}
-        bits: set[int] = set()
+        written: set[int] = set()
         for item in noisy.data:
             if not item.is_directive() and item.qubits[0] in wires:
                 part._append(item)
-                bits.update(noisy.find_bit(bit).index for bit in item.clbits)
-        if bits:
-            numbers = np.arange(2 ** len(bits))
-            ones = np.zeros((len(numbers), circuit.num_clbits), bool)
-            ones[:, sorted(bits)] = numbers[:, None] >> np.arange(len(bits)) & 1
-            outcomes = BitArray.from_bool_array(ones, order="little").array
-            compiled.append((native_outcomes(part, None, list(circuit.parameters)), outcomes))
-    return compiled
+                written.update(noisy.find_bit(bit).index for bit in item.clbits)
+        if not written:
+            continue
+        as_bytes = partial(_as_bytes, sorted(written), circuit.num_clbits)
+        if len(qubits) > _WIDEST_DENSITY_MATRIX:
+            samplers.append(partial(_draw_one_by_one, Task(part, parameters), as_bytes))
+            continue
+        numbers = np.arange(2 ** len(written))
+        outcomes = as_bytes(numbers[:, None] >> np.arange(len(written)) & 1)
+        samplers.append(partial(_draw, native_outcomes(part, None, parameters), outcomes))
+    return samplers
 
 
-def _draw_into(
-    samples: np.ndarray,
+def _as_bytes(places: list[int], n_bits: int, bits: np.ndarray) -> np.ndarray:
+    """From some of the bits, (..., places), to all of them packed as in a `BitArray`."""
+    whole = np.zeros((*bits.shape[:-1], n_bits), bool)
+    whole[..., places] = bits
+    return BitArray.from_bool_array(whole, order="little").array
+
+
+def _draw(
     engine: RowEngine,
     outcomes: np.ndarray,
     values: np.ndarray,
+    shots: int,
     rng: np.random.Generator,
-) -> None:
-    """Set one part's bits in the samples, (entries, shots, bytes)."""
-    shots = samples.shape[1]
+) -> np.ndarray:
+    samples = np.empty((len(values), shots, outcomes.shape[1]), np.uint8)
     step = max(1, _NUMBERS_AT_ONCE // max(shots, len(outcomes)))
     for batch in gen_batches(len(values), step):
         chances = engine.probabilities(values[batch], thread_count(None))
         counts = rng.multinomial(shots, chances / chances.sum(axis=1, keepdims=True))
         in_order = np.tile(np.arange(len(outcomes)), len(counts)).repeat(counts.ravel())
-        samples[batch] |= outcomes[rng.permuted(in_order.reshape(-1, shots), axis=1)]
+        samples[batch] = outcomes[rng.permuted(in_order.reshape(-1, shots), axis=1)]
+    return samples
+
+
+def _draw_one_by_one(
+    task: Task,
+    as_bytes: Callable[[np.ndarray], np.ndarray],
+    values: np.ndarray,
+    shots: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    return as_bytes(trajectory_shots(task, values, shots, rng, thread_count(None)))
 
 
 def _aer_for(machine: Machine, qubits: Slot) -> BackendV2:

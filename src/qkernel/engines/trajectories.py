@@ -99,6 +99,20 @@ def trajectory_rows(task: Task) -> RowEngine:
     return RowEngine(task.details("aer"), _footprint(circuit), "shots", run)
 
 
+def trajectory_shots(
+    task: Task, values: np.ndarray, shots: int, generator: np.random.Generator, n_threads: int
+) -> np.ndarray:
+    """Every shot of each row of values, in random order, (rows, shots, bits)."""
+    circuit = _aer_circuit(task)
+    by_row = []
+    for row in values:
+        bound = dict(zip(task.parameters, row, strict=True))
+        bits, shares = _sample(circuit, bound, shots, generator, n_threads)
+        counts = np.rint(shares * shots).astype(int)
+        by_row.append(generator.permutation(bits.repeat(counts, axis=0)))
+    return np.array(by_row)
+
+
 def shot_seconds(n_instructions: int, n_qubits: int) -> float:
     return n_instructions * (_SECONDS_PER_INSTRUCTION + _SECONDS_PER_AMPLITUDE * 2**n_qubits)
 
