@@ -58,7 +58,7 @@ def _simulator(name, qubits):
     noise = NoiseModel.from_backend(AerSimulator(target=part))
     # A packed circuit is wide, but hardly entangled.
     method = "automatic" if len(qubits) <= 10 else "matrix_product_state"
-    return AerSimulator(noise_model=noise, target=part, method=method)
+    return AerSimulator(noise_model=noise, target=part, method=method, max_parallel_threads=1)
 
 
 def _busy_qubits(program):
@@ -69,6 +69,29 @@ def _busy_qubits(program):
         if gate.name not in ("barrier", "delay")
         for qubit in gate.qubits
     )
+
+
+_results = {}
+
+
+def _run(job, program):
+    """Many tests send the same job, whose seeded shots need to be drawn only once."""
+    simulator = _simulator(job["backend"], _busy_qubits(program))
+    options = SimulatorOptions(seed_simulator=10**6 * job["number"])
+    run = partial(run_quantum_program, simulator, program, options)
+    if any(hasattr(item, "samplex") for item in program.items):  # its angles are in the samplex
+        return run()
+    content = [(_gates(item.circuit), np.asarray(_values(item)).tolist()) for item in program.items]
+    key = repr((job["backend"], job["number"], program.shots, content))
+    if key not in _results:
+        _results[key] = run()
+    return _results[key]
+
+
+def _gates(circuit):
+    return [
+        (gate.name, gate.qubits, gate.clbits, list(map(str, gate.params))) for gate in circuit.data
+    ]
 
 
 def _program(job):
@@ -309,9 +332,7 @@ class Client:
         for item in program.items:
             if hasattr(item, "samplex"):
                 item.samplex.finalize()
-        simulator = _simulator(job["backend"], _busy_qubits(program))
-        options = SimulatorOptions(seed_simulator=10**6 * job["number"])
-        items = run_quantum_program(simulator, program, options)
+        items = _run(job, program)
         tensors = [
             {name: CompressedTensorModel.from_numpy(np.asarray(a)) for name, a in item.items()}
             for item in items

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -41,8 +40,8 @@ def measure(rows=X, columns=None, backend="ibm_manila", shots=SHOTS, **options):
         return FidelityKernel(AngleMap(), device=device, shots=shots).estimate(rows, columns)
 
 
-def assert_complete(ibm, rows=X):
-    estimate = measure(rows)
+def assert_complete(ibm, rows=X, **options):
+    estimate = measure(rows, **options)
     ibm.assert_paid_once(len(rows) * (len(rows) + 1) // 2)
     # Five standard errors; a mixed-up entry would be off by several times as much.
     assert_close(estimate.values, FidelityKernel(AngleMap(), noise="ibm_manila")(rows), 0.125)
@@ -69,7 +68,8 @@ def interrupt(ibm, event, at=0, rows=X, **options):
     ibm.hooks = {}
 
 
-SCRIPT = """
+# Importing takes seconds, so each run is a fork, with a journal and a queue of its own.
+LAUNCHER = """
 import os, signal, sys
 import ibm_stand_in, pytest, pytest_socket
 from oracles import random_rows
@@ -77,31 +77,38 @@ from qkernel import AngleMap, Device, FidelityKernel
 from qkernel.devices import limits
 
 pytest_socket.disable_socket(allow_unix_socket=True)
-folder, event = sys.argv[1:]
-ibm = ibm_stand_in.install(folder, pytest.MonkeyPatch())
-ibm.hooks[event] = lambda number: number == 1 and os.kill(os.getpid(), signal.SIGKILL)
 limits.MOST_EXECUTIONS = 1000
-device = Device("ibm_manila", twirling=False)
-FidelityKernel(AngleMap(), device=device, shots=400)(random_rows(5, 2))
-if event == "killed afterwards":
-    os.kill(os.getpid(), signal.SIGKILL)
+for event in sys.argv[1:]:
+    if not os.fork():
+        os.mkdir(event)
+        ibm = ibm_stand_in.install(event, pytest.MonkeyPatch())
+        ibm.hooks[event] = lambda number: number == 1 and os.kill(os.getpid(), signal.SIGKILL)
+        device = Device("ibm_manila", twirling=False, journal=f"{event}/journal.sqlite")
+        FidelityKernel(AngleMap(), device=device, shots=400)(random_rows(5, 2))
+        if event == "killed afterwards":
+            os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL
 """
+JOBS_LEFT_BEHIND = {"submit": 1, "accepted": 2, "results": 3, "killed afterwards": 3}
 
 
-def run_script(ibm, event):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-c", SCRIPT, str(ibm.folder), event]
-    return subprocess.run(command, env=environment, capture_output=True, check=False).returncode
+@pytest.fixture(scope="module")
+def killed_runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("killed")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "HOME": str(folder)}
+    environment = {name: value for name, value in environment.items() if "QISKIT_IBM" not in name}
+    command = [sys.executable, "-c", LAUNCHER, *JOBS_LEFT_BEHIND]
+    subprocess.run(command, cwd=folder, env=environment, check=True)
+    return folder
 
 
-@pytest.mark.parametrize(
-    ("event", "jobs_left_behind"),
-    [("submit", 1), ("accepted", 2), ("results", 3), ("killed afterwards", 3)],
-)
-def test_killed_process(ibm, three_jobs, event, jobs_left_behind):
-    assert run_script(ibm, event) == -signal.SIGKILL
-    assert len(ibm.jobs) == jobs_left_behind
-    assert_complete(ibm)
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("event", JOBS_LEFT_BEHIND)
+def test_killed_process(ibm, three_jobs, killed_runs, event):
+    ibm.folder = killed_runs / event
+    assert len(ibm.jobs) == JOBS_LEFT_BEHIND[event]
+    assert_complete(ibm, journal=ibm.folder / "journal.sqlite")
     assert len(ibm.jobs) == 3
 
 

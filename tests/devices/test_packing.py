@@ -94,15 +94,15 @@ def test_folds_share_their_slots_and_extrapolate_to_the_exact_kernel():
 
 def test_through_the_real_client_each_slot_returns_its_own_bits(ibm):
     """Aer runs the whole packed circuit, on 156 qubits, as IBM's client has twirled it."""
-    rows = X[:2]
-    kernel = FidelityKernel(ZZMap(1), device=Device("ibm_fez"), shots=1000)
-    cost = kernel.dry_run(rows).cost
-    estimate = kernel.estimate(rows)
+    pair = X[:1], X[1:2]
+    kernel = FidelityKernel(ZZMap(1), device=Device("ibm_fez"), shots=1000, random_state=0)
+    cost = kernel.dry_run(*pair).cost
+    estimate = kernel.estimate(*pair)
     (sent,) = ibm.circuits()
     assert sent.count_ops()["measure"] == 2 * len(cost.slots) > 60
     assert ibm.usage <= cost.qpu_seconds
     assert estimate.provenance["slots"] == cost.slots
-    assert_close(estimate.values, kernel.set_params(device=Device("fake_fez"))(rows), 0.07)
+    assert_close(estimate.values, kernel.set_params(device=Device("fake_fez"))(*pair), 0.07)
 
 
 def test_slots_and_registers_keep_their_order(ibm):

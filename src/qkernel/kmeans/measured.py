@@ -77,9 +77,12 @@ class DeviceMeter:
             # A fit that ran out of budget half way would have paid for nothing.
             cost = self.worst_cost(len(values), self.most_passes)
             if not cost.within_budget:
+                cheaper = "lower `max_iter` or `n_init`"
+                if self.max_qubits is not None or not self.is_packed_by_device:
+                    cheaper += ", and higher `max_qubits`,"
                 raise BudgetError(
-                    f"if all {self.most_passes} passes are needed, {cost.refusal()}; lower "
-                    "`max_iter` or `n_init`, and higher `max_qubits`, also cut the cost"
+                    f"if all {self.most_passes} passes are needed, {cost.refusal()}; "
+                    f"{cheaper} also cut the cost"
                 )
 
     def _request(self, values: np.ndarray) -> Request:
