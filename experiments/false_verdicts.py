@@ -13,7 +13,7 @@ import qkernel
 
 KINDS = ["classes", "uneven groups", "classes", "regression"]
 verdicts = Counter()
-for seed in range(int(sys.argv[1]) if sys.argv[1:] else 120):
+for seed in range(int(sys.argv[1]) if sys.argv[1:] else 100):
     random = np.random.default_rng(seed)
     kind = KINDS[seed % len(KINDS)]
     frame = pd.DataFrame(random.normal(size=(80, 2)), columns=["a", "b"])

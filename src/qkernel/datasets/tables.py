@@ -294,7 +294,7 @@ def _identifiers(body: Body, names: list[str], *, mixed: bool, has_target: bool)
     """The columns that only tell the rows apart, each with how that shows."""
     named = find_identifiers(body.cells.text[names], body.unnamed)
     found = dict.fromkeys(named, "looks like an identifier")
-    text = body.cells.text.drop_duplicates()
+    text = body.cells.text.drop_duplicates() if has_target else body.cells.text
     for name in names:
         if name in found or not counts_rows(text[name], exactly=not has_target):
             continue

@@ -75,7 +75,10 @@ def search(
     elif inner and family.most_tuned and len(y) > family.most_tuned:
         rows, thinned = _sample(y, inner, family.most_tuned / len(y), task)
         every = np.arange(len(rows))
-        validation = _best(family, task, X[rows], y[rows], every, every, thinned)[0]
+        drafted = clone(family.estimator)
+        drafted["model"].set_params(**family.draft)
+        on_sample = replace(family, estimator=drafted, draft={})
+        validation = _best(on_sample, task, X[rows], y[rows], every, every, thinned)[0]
     if validation is None:
         validation, best, inputs = _best(family, task, X, y, fitted, fitted, inner)
     else:

@@ -29,6 +29,7 @@ from qkernel.studies.compare.settings import Settings
 
 MOST_TUNED_ROWS = 1000
 _MOST_ENTRIES = 5000**2
+_MOST_LANDMARKS = 1000
 _MOST_ROWS_FOR_DRAFTS = 5000
 
 
@@ -43,7 +44,9 @@ def classical_families(
     def on_kernel(title: str, kernel: Kernel, grid: list[Candidate], scale: bool) -> Family:
         steps = preprocessing(settings, standardise=scale)
         estimator = pipeline(machine(kernel, settings, landmarks), **steps)
-        return Family(title, estimator, grid, most_tuned=settings.landmarks and MOST_TUNED_ROWS)
+        most_tuned = settings.landmarks and MOST_TUNED_ROWS
+        draft = {"n_landmarks": None} if landmarks else {}  # on so few rows, exact is quicker
+        return Family(title, estimator, grid, draft=draft, most_tuned=most_tuned)
 
     # A linear model has the same reach in any units, and in raw ones may never converge.
     steps = preprocessing(settings, standardise=True)
@@ -104,7 +107,7 @@ def classical_landmarks(settings: Settings, n_training: int) -> int | None:
     """None while a whole matrix is affordable: few landmarks must not win the verdict."""
     if settings.landmarks is None or n_training**2 <= _MOST_ENTRIES:
         return None
-    return max(settings.landmarks, _MOST_ENTRIES // n_training)
+    return max(settings.landmarks, min(_MOST_LANDMARKS, _MOST_ENTRIES // n_training))
 
 
 def logistic_model() -> LogisticRegression:

@@ -76,7 +76,7 @@ def compare(
         target=str(target),
         features=None if features is None else _names(features),
         drop=_names(drop),
-        group=group,
+        group=None if group is None else str(group),
         smiles=smiles,
         header=header,
     )
