@@ -1,9 +1,8 @@
 """What is learnt: what a model is asked for, and the metrics that judge its answer."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 from sklearn import metrics
@@ -64,17 +63,10 @@ def class_scores(response: np.ndarray) -> np.ndarray:
 
 
 def _balanced_accuracy(y: np.ndarray, response: np.ndarray) -> float:
-    predicted = class_scores(response).argmax(axis=1)
-    confusions = Counter(zip(y.tolist(), predicted.tolist(), strict=True))
-    return _balanced_accuracy_of(tuple(sorted(confusions.items())))
-
-
-@lru_cache(maxsize=1024)
-def _balanced_accuracy_of(confusions: tuple[tuple[tuple[int, int], int], ...]) -> float:
-    """The call takes as long as a small fit, and on few rows many candidates err alike."""
-    pairs, counts = zip(*confusions, strict=True)
-    true, predicted = np.transpose(pairs)
-    return metrics.balanced_accuracy_score(true, predicted, sample_weight=counts)
+    """The mean recall. scikit-learn's checks its input for as long as an SVM takes to fit."""
+    counts = np.bincount(y)
+    found = np.bincount(y, weights=class_scores(response).argmax(axis=1) == y)
+    return float(np.mean(found[counts > 0] / counts[counts > 0]))
 
 
 def _macro_f1(y: np.ndarray, response: np.ndarray) -> float:
@@ -92,7 +84,7 @@ def _macro_auc(y: np.ndarray, response: np.ndarray) -> float:
 
 
 def _r_squared(deviation: float, y: np.ndarray, predicted: np.ndarray) -> float:
-    return 1 - metrics.mean_squared_error(y, predicted) / deviation**2
+    return 1 - float(np.mean((y - predicted) ** 2)) / deviation**2
 
 
 def regression(deviation: float = 1.0) -> Task:
