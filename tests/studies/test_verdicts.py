@@ -66,6 +66,19 @@ def test_noise_is_seldom_given_a_verdict(few_baselines):
     assert sum(one.summary["difference"]["verdict"] != TIE for one in results) < 3
 
 
+@pytest.mark.parametrize(("constant", "verdict"), [(0.5, "worse"), (0.7, TIE)])
+def test_only_a_side_that_has_learnt_can_win(constant, verdict):
+    families = classical_families(Settings(), 80, with_fingerprints=False)
+    means = {"majority": constant, "rbf": 0.71, "linear": 0.55}
+    outcomes = {
+        name: [Outcome(np.zeros(1), None, np.zeros(20), {"balanced_accuracy": mean})] * 5
+        for name, mean in means.items()
+    }
+    folds = nested_folds(np.arange(100) % 2, 5, 1, 0)
+    contest = Contest({name: families[name] for name in means}, CLASSIFICATION, folds, outcomes)
+    assert contest.differences("linear")["difference"]["verdict"] == verdict
+
+
 def test_copies_and_counters_teach_nothing(few_baselines):
     X, y = known_answers.noise(80)
     twice = known_answers.frame(np.tile(X, (2, 1)), np.tile(y, 2)).sort_values("y")

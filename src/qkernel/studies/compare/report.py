@@ -111,6 +111,8 @@ def verdict_lines(summary: dict[str, Any], task: Task = CLASSIFICATION) -> list[
         f"Verdict: {_VERDICTS[difference['verdict']]} the best classical model ({rival}).",
         f"{metric}, quantum minus classical: {describe_difference(difference)}.",
     ]
+    if not difference["beats_a_constant"]:
+        lines.append("Neither side detectably beats a constant guess, so neither can win.")
     same = summary.get("difference_on_same_features")
     if same and same["second"] == difference["second"]:
         lines.append("That model has the same features, and none on fingerprints did better.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from qkernel.models.families import Family
 from qkernel.models.folds import (
@@ -19,6 +19,7 @@ from qkernel.models.nested import Outcome
 from qkernel.models.tasks import Task, class_scores
 
 BEST_QUANTUM = "quantum"
+NO_DIFFERENCE = "no detectable difference"
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,10 @@ class Contest:
 
     def differences(self, champion: str) -> dict[str, Any]:
         """Against the best classical model, and against the best on the same features."""
-        found = {"difference": self.difference(champion, self.best_classical())}
+        found = {"difference": self._judged(champion, self.best_classical())}
         if any(family.reads != "features" for family in self.families.values()):
             rival = self.best_classical("features")
-            found["difference_on_same_features"] = self.difference(champion, rival)
+            found["difference_on_same_features"] = self._judged(champion, rival)
         return found
 
     def summary(self, name: str) -> dict[str, Any]:
@@ -117,7 +118,7 @@ class Contest:
         estimate = self._estimate(
             self.scores(first) - self.scores(second), (low - high, high - low)
         )
-        verdict = "no detectable difference"
+        verdict = NO_DIFFERENCE
         if estimate["p_value"] < 1 - CONFIDENCE:
             verdict = "better" if estimate["mean"] * self.task.deciding.sign > 0 else "worse"
         names = {"first": first, "second": second, "metric": self.task.criterion}
@@ -137,6 +138,21 @@ class Contest:
             for name, family in self.families.items()
             for number, outcome in enumerate(self.by_family[name], 1)
         )
+
+    def _judged(self, champion: str, rival: str) -> dict[str, Any]:
+        """The `difference`, with no verdict for a side that has not been shown to learn anything.
+
+        The rival is the luckiest of many. On noise, that luck alone would win it too many verdicts.
+        """
+        difference = self.difference(champion, rival)
+        ahead = max(champion, rival, key=self.gain)
+        is_learnt = all(
+            self.difference(ahead, name)["verdict"] == "better"
+            for name, family in self.families.items()
+            if isinstance(family.estimator["model"], DummyClassifier | DummyRegressor)
+        )
+        verdict = difference["verdict"] if is_learnt else NO_DIFFERENCE
+        return difference | {"verdict": verdict, "beats_a_constant": is_learnt}
 
     def _estimate(
         self, values: np.ndarray, bounds: tuple[float, float], *, is_exact: bool = False
