@@ -137,9 +137,10 @@ def test_landmarks_leave_the_baselines_whole():
         search(one, CLASSIFICATION, X[:80], y[:80], inner).model for one in (without, with_few)
     ]
     np.testing.assert_array_equal(*(model.decision_function(X) for model in models))
-    sampled = search(replace(with_few, most_tuned=60), CLASSIFICATION, X[:80], y[:80], inner)
-    assert len(sampled.model["model"].kernel_.X_fit_) == 80
     assert classical_landmarks(Settings(landmarks=3), 25_000) == 1000
+    long = classical_families(Settings(landmarks=3), 500_000, with_fingerprints=False)["rbf"]
+    sampled = search(replace(long, most_tuned=60), CLASSIFICATION, X[:80], y[:80], inner).model
+    assert (len(sampled["model"].kernel_.X_fit_), len(sampled["model"].support_)) == (80, 50)
 
 
 def test_a_race_finds_a_winner_as_good_with_fewer_fits(monkeypatch):
