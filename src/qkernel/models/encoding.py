@@ -60,7 +60,7 @@ def make_encoder(
     levels = [np.arange(float(len(columns[place].levels))) for place in one_hot]
     target_type = {0: "continuous", 2: "binary"}.get(n_classes, "multiclass")
     # In `fit_transform`, each row gets the mean of other rows, and never its own target.
-    by_target = TargetEncoder(target_type=target_type, cv=KFold(5, shuffle=True, random_state=0))
+    by_target = TargetEncoder(target_type=target_type, cv=KFold(4, shuffle=True, random_state=0))
     parts = [
         ("median", SimpleImputer(strategy="median", keep_empty_features=True), chosen == "median"),
         # A gap lies between the two levels, so it can still be told from both.
