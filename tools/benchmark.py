@@ -24,6 +24,7 @@ SUBJECTS = [
     "equivariant",
     "kmeans",
     "scale",
+    "chip",
     "training",
 ]
 

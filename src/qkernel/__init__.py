@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from qkernel.feature_maps import AmplitudeMap as AmplitudeMap
     from qkernel.feature_maps import AngleMap as AngleMap
     from qkernel.feature_maps import CircuitMap as CircuitMap
+    from qkernel.feature_maps import CovariantMap as CovariantMap
     from qkernel.feature_maps import PauliMap as PauliMap
     from qkernel.feature_maps import ReuploadingMap as ReuploadingMap
     from qkernel.feature_maps import WeightedMap as WeightedMap
     from qkernel.feature_maps import ZMap as ZMap
     from qkernel.feature_maps import ZZMap as ZZMap
+    from qkernel.feature_maps.cosets import make_cosets as make_cosets
     from qkernel.kernels.diagnostics import ShotNoiseWarning as ShotNoiseWarning
     from qkernel.kernels.diagnostics import effective_rank as effective_rank
     from qkernel.kernels.diagnostics import geometric_difference as geometric_difference
@@ -50,6 +52,7 @@ _HOMES = {
     "AngleMap": "feature_maps",
     "BudgetError": "devices.errors",
     "CircuitMap": "feature_maps",
+    "CovariantMap": "feature_maps",
     "Device": "devices.device",
     "DeviceError": "devices.errors",
     "FidelityKernel": "kernels.fidelity",
@@ -77,6 +80,7 @@ _HOMES = {
     "kernel_alignment": "kernels.diagnostics",
     "kernel_spectrum": "kernels.diagnostics",
     "load_bbbp": "datasets.bbbp",
+    "make_cosets": "feature_maps.cosets",
     "off_diagonal_spread": "kernels.diagnostics",
     "project_psd": "kernels.psd",
     "target_alignment": "kernels.diagnostics",

@@ -159,7 +159,9 @@ def test_twirling_and_decoupling(ibm, backend):
 
 
 @pytest.mark.parametrize(
-    "backend", [GenericBackendV2(3, seed=0), AerSimulator.from_backend(FakeManilaV2())], ids=str
+    "backend",
+    [GenericBackendV2(3, seed=0), AerSimulator.from_backend(FakeManilaV2())],
+    ids=lambda backend: getattr(backend, "name", backend),
 )
 def test_simulators_are_seeded_and_labelled(backend):
     first, again, other = (

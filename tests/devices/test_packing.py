@@ -11,8 +11,8 @@ from qiskit_ibm_runtime.fake_provider import FakeFez, FakeGuadalupeV2
 from qkernel import AngleMap, Device, FidelityKernel, Mitigation, ProjectedKernel, Request, ZZMap
 from qkernel.branch_transfer import Protocol
 from qkernel.branch_transfer.execution import request as transfer_request
+from qkernel.chips import fake_backend
 from qkernel.devices import limits
-from qkernel.noise.backends import fake_backend
 
 X = 0.3 * random_rows(3, 2)
 

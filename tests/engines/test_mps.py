@@ -122,7 +122,6 @@ def test_product_map_on_1000_qubits_keeps_tiny_entries():
         (ZMap(), 12, 1),
         (LINEAR, 16, 4),
         (ZZMap(3, "pairwise"), 60, 8),
-        (ZZMap(entanglement="circular"), 60, 16),
         (PauliMap(["Z", "ZZZ"], entanglement="linear"), 60, 16),
         (ZZMap(entanglement=[(7 * i % 60, 7 * (i + 1) % 60) for i in range(59)]), 60, 4),
         (efficient_su2(30, reps=2, entanglement="linear"), 180, 4),

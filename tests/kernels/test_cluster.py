@@ -52,8 +52,14 @@ def tasks_run(client):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"noise": "fake_manila"}, {"max_bond": 2}, {"noise": "brisbane", "engine": "mps"}],
-    ids=["exact", "noisy", "truncated", "noisy mps"],
+    [
+        {},
+        {"noise": "fake_manila"},
+        {"max_bond": 2},
+        {"noise": "brisbane", "engine": "mps"},
+        {"engine": "network"},
+    ],
+    ids=["exact", "noisy", "truncated", "noisy mps", "network"],
 )
 def test_the_cluster_gives_the_local_result(client, sent, settings):
     kernel = FidelityKernel(ZZMap(entanglement="linear"), **settings)

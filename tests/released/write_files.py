@@ -45,6 +45,7 @@ MODELS = {
     "readout_zne": f"{TWO} {ZZ} --bandwidth 0.3 --noise brisbane --mitigation readout+zne",
     "rescale": f"{TWO} {ZZ} --bandwidth 0.3 --noise brisbane --mitigation rescale",
     "pec": f"{TWO} {ZZ} --bandwidth 0.3 --pca 2 --noise brisbane --mitigation pec",
+    "backend_noise": f"{TWO} {ZZ} --bandwidth 0.3 --pca 2 --noise fake_manila",
     "molecules": f"molecules.csv --target polar --smiles smiles --features dose {ZZ}",
 }
 

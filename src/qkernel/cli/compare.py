@@ -57,6 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_feature_map(parser)
     noise = options.add_sampling(parser, noise=None, shots=None)
     options.add_mitigation(noise)
+    options.add_bit_flips(noise)
     options.add_psd(noise)
     scale.add_arguments(parser, "engine", "max-bond", "landmarks", "scheduler")
 
@@ -82,6 +83,7 @@ def execute(arguments: Namespace) -> Output:
         noise=options.noise(arguments),
         shots=arguments.shots,
         mitigation=arguments.mitigation,
+        bit_flips=arguments.bit_flips or 0,
         psd_project=arguments.psd_project,
         psd_epsilon=arguments.psd_epsilon,
         folds=arguments.folds,

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="K.npy")
     options.add_columns(parser)
     options.add_kernel(parser, noise=None, shots=None)
+    options.add_bit_flips(parser)
     scale.add_arguments(parser)
     backend.add_arguments(parser)
 
@@ -58,7 +59,7 @@ def execute(arguments: Namespace) -> Output:
             device=device,
             shots=arguments.shots,
             random_state=arguments.seed,
-            **options.given(arguments, "mitigation"),
+            **options.given(arguments, "mitigation", "bit_flips"),
             **scale.kernel_settings(arguments),
         ).fit(training)
         if arguments.dry_run:
@@ -138,6 +139,11 @@ def _describe(data: dict[str, Any]) -> str:
         lines.append(f"Simulated with {describe_noise(data['noise'])}")
     if "mitigation" in data:
         lines.append(f"Mitigated by {data['mitigation']}")
+    if "bit_flips" in data:
+        lines.append(f"Outcomes with up to {data['bit_flips']} one(s) count")
+    if data.get("belief_propagation", {}).get("used"):
+        error = data["belief_propagation"]["error"]
+        lines.append(f"Belief propagation: off by up to {error:.1g} of the entries checked")
     if data["engine"] == "mps":
         lost = data["discarded_weight"]
         bond = f" of bond dimension {data['bond']}" if "bond" in data else ""

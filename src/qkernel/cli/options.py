@@ -26,8 +26,9 @@ _MAPS = {
     "angle": ("AngleMap", ["axis"]),
     "amplitude": ("AmplitudeMap", []),
     "reuploading": ("ReuploadingMap", ["reps"]),
+    "covariant": ("CovariantMap", ["graph"]),
 }
-_MAP_FLAGS = ("reps", "entanglement", "paulis", "axis")
+_MAP_FLAGS = ("reps", "entanglement", "paulis", "axis", "graph")
 
 
 def given(arguments: Namespace, *flags: str) -> dict[str, Any]:
@@ -130,6 +131,15 @@ def add_mitigation(group: _ArgumentGroup) -> None:
     )
 
 
+def add_bit_flips(parser: ArgumentParser | _ArgumentGroup) -> None:
+    parser.add_argument(
+        "--bit-flips",
+        type=_bit_flips,
+        metavar="D",
+        help="let the fidelity kernel count outcomes with up to D ones; or 'auto'",
+    )
+
+
 def add_feature_map(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("feature map")
     choice = group.add_mutually_exclusive_group()
@@ -145,6 +155,12 @@ def add_feature_map(parser: ArgumentParser) -> None:
     )
     group.add_argument("--paulis", type=names, metavar="Z,ZZ", help="strings of the pauli map")
     group.add_argument("--axis", choices=["x", "y"], help="of the angle map (default: x)")
+    group.add_argument(
+        "--graph",
+        type=_graph,
+        metavar="G",
+        help="of the covariant map: a chip such as fake_fez, or edges such as 0-1,1-2",
+    )
     group.add_argument(
         "--bandwidth", type=_bandwidth, metavar="B", help="encode B times each row; or 'auto'"
     )
@@ -214,6 +230,8 @@ def feature_map(arguments: Namespace) -> FeatureMap:
             raise InputError(f"--{flag} does not apply to {owner}; leave it out")
     if arguments.circuit:
         return feature_maps.CircuitMap(feature_maps.load_circuit(arguments.circuit))
+    if name == "covariant" and not chosen:
+        raise InputError("--feature-map covariant needs --graph")
     if name == "reuploading" and chosen:
         chosen = {"layers": check_count("reps", chosen["reps"])}
     return getattr(feature_maps, class_name)(**chosen)
@@ -255,6 +273,22 @@ def _bandwidth(text: str) -> float | str:
         return text if text == "auto" else check_positive("bandwidth", float(text))
     except ValueError:
         raise ArgumentTypeError(f"must be a number above 0 or 'auto', got {text!r}") from None
+
+
+def _bit_flips(text: str) -> int | str:
+    try:
+        return text if text == "auto" else check_count("bit flips", int(text), least=0)
+    except ValueError:
+        raise ArgumentTypeError(f"must be a count or 'auto', got {text!r}") from None
+
+
+def _graph(text: str) -> str | list[list[int]]:
+    if text.isidentifier():
+        return text
+    try:
+        return [[int(qubit) for qubit in edge.split("-")] for edge in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"must be a name or edges such as 0-1,1-2, got {text!r}") from None
 
 
 def _shots(text: str) -> int | None:

@@ -13,7 +13,7 @@ from qkernel.errors import InputError
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "engine": {
-        "choices": ["auto", "statevector", "density", "mps", "aer"],
+        "choices": ["auto", "statevector", "density", "mps", "network", "aer"],
         "help": "the simulator (default: auto, the cheapest that is exact)",
     },
     "max-bond": {"metavar": "N", "help": "truncate matrix product states to this bond dimension"},

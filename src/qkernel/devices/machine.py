@@ -9,15 +9,11 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
+from qkernel.chips import fake_backend, working_target
 from qkernel.devices.account import LEAST_BUSY, ask_patiently
 from qkernel.errors import InputError
 from qkernel.feature_maps.circuits import placed_instructions
-from qkernel.noise.backends import (
-    Calibration,
-    fake_backend,
-    is_ibm_backend,
-    working_target,
-)
+from qkernel.noise.backends import Calibration, is_ibm_backend
 from qkernel.noise.resolve import resolve_noise
 from qkernel.noise.source import NoiseSource
 

@@ -15,10 +15,9 @@ from qkernel.engines.fusion import Block, Factor, fixed_block, fuse, phase_block
 from qkernel.engines.gates import Phase, decompose
 from qkernel.engines.program import Program, assemble
 from qkernel.engines.task import Task
-from qkernel.noise.channels import IDENTITY, unitary_ptm, zero_effect
+from qkernel.noise.channels import IDENTITY, PAULI_Z, unitary_ptm, zero_effect
 
-_PAULI_Z = np.array([0.0, 0, 0, 1])
-_ZERO_STATE = IDENTITY + _PAULI_Z
+_ZERO_STATE = IDENTITY + PAULI_Z
 _READS_ZERO = zero_effect(1, 0)
 _PHASE_PARTS = np.array(
     [
@@ -28,7 +27,7 @@ _PHASE_PARTS = np.array(
     ]
 )
 # From the identity to cos φ·I + sin φ·Z.
-_EFFECT_PARTS = np.array([np.outer(part, IDENTITY) for part in (0 * IDENTITY, IDENTITY, _PAULI_Z)])
+_EFFECT_PARTS = np.array([np.outer(part, IDENTITY) for part in (0 * IDENTITY, IDENTITY, PAULI_Z)])
 
 
 class Recipe(NamedTuple):

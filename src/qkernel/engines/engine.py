@@ -50,15 +50,33 @@ class Window(NamedTuple):
     """If so, only entries on and above the diagonal are evaluated, and copied below it."""
 
 
+def as_effect_angles(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For real scores of (terms, bits, 2): each term's size, and its `effect_angles`."""
+    identity, pauli_z = in_pauli_basis(scores)
+    return np.hypot(identity, pauli_z).prod(axis=1), np.arctan2(pauli_z, identity)
+
+
+def in_pauli_basis(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scoring a for 0 and b for 1 is the effect (a + b)/2·I + (a − b)/2·Z."""
+    identity = scores.mean(axis=-1)
+    return identity, scores[..., 0] - identity
+
+
+def extended(rows: np.ndarray, further: np.ndarray) -> np.ndarray:
+    """With these values at the end of every row."""
+    return np.hstack([rows, np.broadcast_to(further, (len(rows), len(further)))])
+
+
 @dataclass(frozen=True)
 class RowEngine:
     """A compiled circuit that is run once for each row of parameter values."""
 
     details: dict[str, Any]
     footprint: Footprint
-    gives: Literal["outcomes", "bloch", "shots"]
+    gives: Literal["outcomes", "bloch", "parities", "shots"]
     """For each row: the chance of every outcome, with bit 0 as the lowest; each qubit's ⟨X⟩, ⟨Y⟩
-    and ⟨Z⟩; or the share of its own shots in which each two bits both read 1."""
+    and ⟨Z⟩; for each of the task's `supports`, the mean parity of every subset; or the share of its
+    own shots in which each two bits both read 1."""
     run: Callable[[np.ndarray, int], Prepared]
     """From the rows and a number of threads."""
 
@@ -79,6 +97,17 @@ class PairEngine(ABC):
     def encode(self, feature_map: FeatureMap, X: np.ndarray) -> np.ndarray:
         """The rows as `prepare` takes them."""
         return feature_map.parameter_values(X)
+
+    def scoring(self, weights: np.ndarray, scores: np.ndarray) -> "PairEngine | None":
+        """An engine that gives the whole mean of Re Σ_t weights[t] · Π_q scores[t, q, bit q].
+
+        Its rows end in no `effect_angles`. None if the terms are to be run one by one.
+        """
+        return None
+
+    def suited_to(self, rows: np.ndarray, columns: np.ndarray, n_pairs: int) -> "PairEngine":
+        """The engine that is to run this job: itself, or one that it has tried on these rows."""
+        return self
 
     @abstractmethod
     def check(self, values: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qkernel.engines.engine import PairEngine, Prepared, Window
+from qkernel.engines.engine import PairEngine, Prepared, Window, extended
 from qkernel.engines.resources import (
     SURELY_AVAILABLE,
     available_memory,
@@ -77,12 +77,8 @@ class Job:
 
     def extended_by(self, further: np.ndarray) -> "Job":
         """The same job, with these values at the end of every row."""
-
-        def extended(rows: np.ndarray) -> np.ndarray:
-            return np.hstack([rows, np.broadcast_to(further, (len(rows), len(further)))])
-
-        columns = None if self.columns is None else extended(self.columns)
-        return Job(self.engine, extended(self.rows), columns)
+        columns = None if self.columns is None else extended(self.columns, further)
+        return Job(self.engine, extended(self.rows, further), columns)
 
     def check_rows(self) -> None:
         """Refuse a bad row now, and not when its block comes up."""

@@ -1,8 +1,9 @@
 """The engines by name, and the choice among them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
@@ -12,6 +13,7 @@ from qkernel.engines import outcomes, trajectories, vectors
 from qkernel.engines.engine import PairEngine, RowEngine
 from qkernel.engines.job import FEWER_QUBITS
 from qkernel.engines.mps import choice as mps
+from qkernel.engines.network import choice as network
 from qkernel.engines.resources import require_free
 from qkernel.engines.task import Task
 from qkernel.errors import InputError
@@ -35,9 +37,12 @@ class EngineKind(NamedTuple):
     is_automatic: bool = True
 
 
-# "auto" asks them in this order.
+# "auto" takes the cheaper of those that need no least memory, and else the first that suits.
 ENGINES = {
     "mps": EngineKind(mps.chain_pairs, mps.chain_rows, lambda n_qubits: 0, {"exact", "noisy"}),
+    "network": EngineKind(
+        network.network_pairs, network.network_rows, lambda n_qubits: 0, {"exact", "noisy"}
+    ),
     "statevector": EngineKind(
         vectors.statevector_pairs,
         outcomes.statevector_rows,
@@ -63,12 +68,14 @@ _NAMES = ("auto", *ENGINES)
 
 def compile_pairs(task: Task) -> PairEngine:
     """The engine that the task names, or the cheapest, for pairs of rows."""
-    return next(filter(None, (kind.for_pairs(task) for kind in _candidates(task))))
+    engines = _accepting(task, attrgetter("for_pairs"))
+    return min(engines, key=lambda engine: engine.footprint.typical_seconds)
 
 
 def compile_rows(task: Task) -> RowEngine:
     """The same for single rows."""
-    return next(filter(None, (kind.for_rows(task) for kind in _candidates(task))))
+    engines = _accepting(task, attrgetter("for_rows"))
+    return min(engines, key=lambda engine: engine.footprint.row_seconds)
 
 
 def compile_outcomes(circuit: QuantumCircuit, noise: NoiseSource | None = None) -> RowEngine:
@@ -108,7 +115,9 @@ def engine_name(engine: str, max_bond: int | None, is_noisy: bool) -> str:
         return "mps"
     if engine != "auto" and _mode(is_noisy) not in ENGINES[engine].modes:
         if is_noisy:
-            raise InputError(f"the {engine} engine has no noise; use auto, density, mps or aer")
+            raise InputError(
+                f"the {engine} engine has no noise; use auto, density, mps, network or aer"
+            )
         raise InputError(f"the {engine} engine simulates noise; give some, or use engine auto")
     return engine
 
@@ -126,14 +135,20 @@ def require_room(engine: str, n_qubits: int, is_noisy: bool) -> None:
     require_free(ENGINES[engine].least_bytes(n_qubits), _purpose(n_qubits, is_noisy), way_out)
 
 
-def _candidates(task: Task) -> Iterator[EngineKind]:
-    """Each is checked for memory only once those before it have declined."""
+def _accepting(task: Task, compiler: Callable[[EngineKind], Callable[[Task], Any]]) -> list[Any]:
+    """Whole states are checked for memory, and compiled, only once the others have declined."""
+    engines: list[Any] = []
     for name, kind in ENGINES.items():
         is_open = task.engine == "auto" and kind.is_automatic and _mode(task.is_noisy) in kind.modes
-        if is_open or name == task.engine:
-            if kind.least_bytes(len(task.qubits)):
-                require_room(task.engine, len(task.qubits), task.is_noisy)
-            yield kind
+        if not is_open and name != task.engine:
+            continue
+        if kind.least_bytes(len(task.qubits)):
+            if engines:
+                break
+            require_room(task.engine, len(task.qubits), task.is_noisy)
+        if engine := compiler(kind)(task):
+            engines.append(engine)
+    return engines
 
 
 def _mode(is_noisy: bool) -> str:

@@ -30,6 +30,10 @@ class Task:
     pair gives the mean product of the scores. Otherwise it gives the chance of all zeros."""
     engine: str = "auto"
     max_bond: int | None = None
+    has_complex_scores: bool = False
+    """Whether its engine's `scoring` must take those."""
+    supports: Sequence[Sequence[int]] = ()
+    """For single rows, sets of bits whose joint outcomes are wanted, beyond each bit's own."""
 
     @cached_property
     def qubits(self) -> list[int]:
@@ -43,7 +47,8 @@ class Task:
 
     @cached_property
     def is_noisy(self) -> bool:
-        return "channel" in self.circuit.count_ops()
+        """Whether it needs density matrices. A measured pair does so even without channels."""
+        return "channel" in self.circuit.count_ops() or bool(self.halves[1].data)
 
     @cached_property
     def halves(self) -> tuple[QuantumCircuit, QuantumCircuit]:

@@ -19,6 +19,8 @@ _LONGEST_SIDE = 4096
 _SECONDS_PER_TILE = 1.0
 # Each tile prepares its rows anew. Pairing them should take this many times as long.
 _PAIRING_OVER_PREPARING = 20
+# With fewer groups of rows, lanes and threads would stand idle at a tile's edge.
+_LEAST_GROUPS = 13
 _TILES_PER_WORKER = 4
 
 
@@ -74,6 +76,7 @@ def _side(job: Job, tile_bytes: int, at_once: int) -> int:
     worthwhile = max(
         math.sqrt(_SECONDS_PER_TILE / footprint.pair_seconds),
         2 * _PAIRING_OVER_PREPARING * footprint.row_seconds / footprint.pair_seconds,
+        _LEAST_GROUPS * footprint.rows_at_once,
     )
     shared_out = math.sqrt(job.n_pairs / at_once) if at_once > 1 else math.inf
     fitting = math.sqrt(tile_bytes / (8 * at_once))

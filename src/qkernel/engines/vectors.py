@@ -5,7 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from qkernel.engines.density import compile_recipe, effect_recipe, state_recipe
-from qkernel.engines.engine import Footprint, PairEngine, Prepared, Window
+from qkernel.engines.engine import (
+    Footprint,
+    PairEngine,
+    Prepared,
+    Window,
+    as_effect_angles,
+    extended,
+)
 from qkernel.engines.gram import Pairing, fill_pairs
 from qkernel.engines.jit import LANES
 from qkernel.engines.program import Program
@@ -43,6 +50,44 @@ class VectorEngine(PairEngine):
 
     def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
         fill_pairs(states, effects, into, self.pairing, n_threads)
+
+    def scoring(self, weights: np.ndarray, scores: np.ndarray) -> PairEngine | None:
+        if len(weights) == 1:
+            return None
+        sizes, angles = as_effect_angles(scores)
+        footprint = self.footprint._replace(
+            row_bytes=2 * self.footprint.row_bytes,
+            row_seconds=len(weights) * self.footprint.row_seconds,
+        )
+        return SummedEffects(self.details, footprint, True, self, weights * sizes, angles)
+
+
+@dataclass(frozen=True)
+class SummedEffects(PairEngine):
+    """A sum of effects is one vector again, so a pair costs no more than for a single effect."""
+
+    single: VectorEngine
+    weights: np.ndarray
+    angles: np.ndarray
+
+    def check(self, values: np.ndarray) -> None:
+        self.single.check(extended(values, self.angles[0]))
+
+    def prepare(self, values: np.ndarray, *, as_effects: bool, n_threads: int) -> Prepared:
+        def vectors(angles: np.ndarray) -> np.ndarray:
+            rows = extended(values, angles)
+            return self.single.prepare(rows, as_effects=as_effects, n_threads=n_threads).rows
+
+        total = vectors(self.angles[0])
+        if as_effects:
+            total *= self.weights[0]
+            for weight, angles in zip(self.weights[1:], self.angles[1:], strict=True):
+                term = vectors(angles)
+                total += np.multiply(weight, term, out=term)
+        return Prepared(total)
+
+    def pair(self, states: np.ndarray, effects: np.ndarray, into: Window, n_threads: int) -> None:
+        self.single.pair(states, effects, into, n_threads)
 
 
 def statevector_pairs(task: Task) -> VectorEngine:

@@ -183,6 +183,10 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             raise InputError("`engine` simulates and `device` executes; give only one of them")
         return self.device, self._per_circuit(DEFAULT_SHOTS if self.shots is None else self.shots)
 
+    def plain_settings(self) -> dict[str, Any]:
+        """The settings that would make it the plain kernel of its kind, if it is not that."""
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if is_ibm_backend(self.noise):  # it holds the API key
@@ -222,7 +226,9 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ) -> KernelEstimate:
         experiment = self._experiment(X, Y)
         mitigation = self._mitigation()
-        is_plain = mitigation is None and (experiment.template.is_paired or not executor.shots)
+        is_plain = mitigation is None and (
+            not executor.shots or experiment.first_function.is_indicator
+        )
         paths = [out]
         if in_full and not is_plain:
             paths += [out and companion(out, name) for name in ("unmitigated", "stderr")]
@@ -334,11 +340,13 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         feature_map = as_feature_map(self.feature_map)
         n_features = self.X_fit_.shape[1]
         weights = feature_map.weight_values(n_features).tobytes()
-        basis = feature_map.circuit_hash(n_features), weights, getattr(self, "gamma", None)
+        own = [repr(getattr(self, name, None)) for name in ("gamma", "observables")]
+        basis = feature_map.circuit_hash(n_features), weights, own
         if self._auto_bandwidth[0] != basis:
             exact = copy.copy(self)
             exact.noise = exact.device = exact.shots = exact.mitigation = None
-            if self.noise is not None:
+            exact.set_params(**self.plain_settings())
+            if self.noise is not None or self.plain_settings():
                 exact.engine = "auto"
 
             def exact_gram(X: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The projected quantum kernel of Huang et al. (2021)."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +12,14 @@ from qkernel.checks import check_positive
 from qkernel.engines.gram import mirror
 from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap, as_feature_map
-from qkernel.kernels.base import Band, QuantumKernel
+from qkernel.kernels.base import Band, Executor, QuantumKernel
 from qkernel.kernels.distances import NoisyFeatures
 from qkernel.kernels.inputs import Seed, as_rows
 from qkernel.kernels.mitigation.settings import MitigationLike
-from qkernel.measuring.experiment import ALL_ROWS, Experiment, Reader
+from qkernel.measuring.experiment import ALL_ROWS, Experiment, Reader, Readings
 from qkernel.measuring.functions import signs
 from qkernel.measuring.matrix import warn_if_truncated
+from qkernel.measuring.observables import Parities
 from qkernel.measuring.templates import Template
 from qkernel.noise.resolve import Noise
 
@@ -37,6 +39,8 @@ class ProjectedKernel(QuantumKernel):
     Args:
         gamma: γ. Much below the default, an `"auto"` bandwidth grows until an entangling map
             scrambles the expectations. Huang et al. sum over density matrices, with twice this γ.
+        observables: What f lists. `"two-body"` adds the nine products of each two qubits that a
+            gate joins. Or give Pauli strings, with qubit 0 on the right.
         shots: Samples per row and axis, at least 2. If unset, exact expectations, or 1024 on a
             device.
         mitigation: Applied to the expectations: `"readout"`, `"zne"`, `"pec"`, readout with one
@@ -58,6 +62,7 @@ class ProjectedKernel(QuantumKernel):
         feature_map: FeatureMap | QuantumCircuit | None = None,
         *,
         gamma: float = 3.0,
+        observables: str | Sequence[str] = "one-body",
         bandwidth: float | Literal["auto"] | None = None,
         noise: "Noise | None" = None,
         device: "Device | None" = None,
@@ -71,6 +76,7 @@ class ProjectedKernel(QuantumKernel):
     ) -> None:
         self.feature_map = feature_map
         self.gamma = gamma
+        self.observables = observables
         self.bandwidth = bandwidth
         self.noise = noise
         self.device = device
@@ -83,13 +89,36 @@ class ProjectedKernel(QuantumKernel):
         self.max_bond = max_bond
 
     def expectations(self, X: ArrayLike) -> np.ndarray:
-        """f(x) for rows of (n, features), as (n, qubits, 3): features for any classical model."""
+        """f(x) for rows of (n, features), as (n, qubits, 3): features for any classical model.
+
+        With other `observables` it is (n, strings), in the order of `paulis`.
+        """
         executor = self._executor()
         experiment = self._experiment(self._bandwidth() * as_rows(X, "X"), None)
         read, _ = self._read(experiment, executor)
         expectations = read(ALL_ROWS).value
         warn_if_truncated(executor.provenance())
-        return expectations
+        return expectations[..., 0] if experiment.template.has_own_axes else expectations
+
+    def paulis(self, n_features: int) -> list[str]:
+        """The strings that `"two-body"` or given `observables` stand for, on rows of this width."""
+        functions = self._experiment(np.ones((1, n_features)), None).functions
+        if not isinstance(functions, Parities):
+            raise InputError("one-body expectations are listed by qubit and axis, not by string")
+        return list(functions.paulis)
+
+    def _read(self, experiment: Experiment, executor: Executor) -> tuple[Reader, dict[str, Any]]:
+        """Every support is read in every circuit. Of those, the strings' own are kept."""
+        read, notes = super()._read(experiment, executor)
+        if not isinstance(experiment.functions, Parities):
+            return read, notes
+        supports, circuits = experiment.functions.places
+
+        def read_strings(band: slice) -> Readings:
+            parts = np.broadcast_arrays(*read(band)[:4])
+            return Readings(*(part[:, supports, circuits, None] for part in parts))
+
+        return read_strings, notes
 
     def _experiment(self, X: np.ndarray, Y: np.ndarray | None) -> Experiment:
         check_positive("gamma", self.gamma)
@@ -98,8 +127,11 @@ class ProjectedKernel(QuantumKernel):
                 "one shot shows no variance, so the projected kernel needs two for each circuit; "
                 f"raise `shots` above {self.shots}"
             )
-        template = Template(as_feature_map(self.feature_map), X.shape[1], is_paired=False)
-        return Experiment(template, signs, X if Y is None else np.vstack([X, Y]))
+        is_one_body = isinstance(self.observables, str) and self.observables == "one-body"
+        feature_map = as_feature_map(self.feature_map)
+        template = Template(feature_map, X.shape[1], is_paired=False, has_own_axes=not is_one_body)
+        functions = signs if is_one_body else Parities.of(self.observables, template)
+        return Experiment(template, functions, X if Y is None else np.vstack([X, Y]))
 
     def _band(
         self, experiment: Experiment, read: Reader, n_rows: int, is_gram: bool, in_full: bool

@@ -24,8 +24,8 @@ from qkernel.measuring.experiment import (
 from qkernel.measuring.functions import BitFunction
 from qkernel.measuring.templates import (
     added_parameters,
+    along_axes,
     along_axis,
-    along_three_axes,
     native_circuit,
 )
 from qkernel.noise.source import NoiseSource
@@ -81,7 +81,7 @@ def entry_numbers(experiment: Experiment) -> np.ndarray:
     """Where each reading is in the experiment's request; along the axes, each row and axis."""
     n_rows = len(experiment.X)
     if not experiment.template.is_paired:
-        return np.arange(3 * n_rows).reshape(n_rows, 3)
+        return np.arange(n_rows * len(experiment.turns)).reshape(n_rows, -1)
     if experiment.is_diagonal:
         return np.arange(n_rows)
     if experiment.Y is not None:
@@ -93,13 +93,14 @@ def entry_numbers(experiment: Experiment) -> np.ndarray:
 
 
 def _plain_request(experiment: Experiment) -> Request:
-    """A block's entries in row order, a Gram matrix's with i ≤ j, or three for each row."""
+    """A block's entries in row order, a Gram matrix's with i ≤ j, or each row's turns."""
     template = experiment.template
     transpile = partial(native_circuit, template)
     rows, columns = experiment.values
     logical = template.logical()
     if not template.is_paired:
-        request = Request.of(along_axis(logical), along_three_axes(rows))
+        turned = along_axis(logical, template.has_own_axes)
+        request = Request.of(turned, along_axes(rows, experiment.turns))
         return replace(request, transpile=transpile)
     count = len(rows) * (len(rows) + 1) // 2 if columns is None else len(rows) * len(columns)
     way_out = "use fewer rows, or `n_landmarks`"
@@ -142,8 +143,10 @@ def _reader(experiment: Experiment, measurement: Measurement) -> Reader:
         parts = scored()[:, numbers]
         if experiment.template.is_paired:
             return Readings(*parts[..., 0])
-        correlations = _correlations(measurement.bits)[numbers]
-        return Readings(*parts.swapaxes(2, 3))._replace(correlations=correlations)
+        readings = Readings(*parts.swapaxes(2, 3))
+        if experiment.template.has_own_axes:
+            return readings
+        return readings._replace(correlations=_correlations(measurement.bits)[numbers])
 
     return read
 

@@ -9,7 +9,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qkernel.measuring.functions import BitFunction, Functions
-from qkernel.measuring.templates import Template, row_check
+from qkernel.measuring.observables import Parities
+from qkernel.measuring.templates import AXES, Template, row_check
 from qkernel.noise.source import NoiseSource
 
 # A count of 0 does not show that the chance is 0. Two more counts' worth of variance, as in Agresti
@@ -60,6 +61,11 @@ class Experiment:
     def is_gram(self) -> bool:
         return self.template.is_paired and self.Y is None and not self.is_diagonal
 
+    @property
+    def turns(self) -> np.ndarray:
+        """For single rows, the angles that turn the qubits in each of a row's circuits."""
+        return self.functions.turns if isinstance(self.functions, Parities) else AXES
+
     @cached_property
     def values(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The map's parameter values for `X` and for `Y`."""
@@ -94,7 +100,7 @@ class Experiment:
 
 class Readings(NamedTuple):
     """Arrays of one shape: (rows, columns) for pairs, (rows,) for a diagonal, and
-    (rows, functions, 3) along the axes."""
+    (rows, functions, turns) along the axes."""
 
     raw: np.ndarray
     """The mean of the function as it is."""

@@ -10,6 +10,7 @@ from qiskit import QuantumCircuit
 from qkernel.devices.cost import Cost
 from qkernel.feature_maps.circuits import active_qubits, placed_instructions
 from qkernel.measuring.experiment import Experiment
+from qkernel.measuring.functions import all_zeros
 from qkernel.measuring.simulator import Simulator
 from qkernel.measuring.templates import native_circuit
 from qkernel.noise.source import NoiseSource
@@ -27,8 +28,8 @@ class DryRun:
 
     Attributes:
         cost: The circuits, executions and QPU seconds.
-        predicted_diagonal: The mean k(x, x) of a fidelity kernel at best, by the calibration.
-            It is 1 on a perfect device.
+        predicted_diagonal: For a fidelity kernel, the mean chance of all zeros for x = y at best,
+            by the calibration. It is 1 on a perfect device.
         is_simulated: If not, the circuit is too wide, and the prediction is the chance that no
             error occurs.
         sampling_overhead: Of PEC.
@@ -49,7 +50,7 @@ def predict_diagonal(experiment: Experiment, source: NoiseSource) -> tuple[float
     if no_error == 1 or len(active_qubits(circuit)) > _MOST_QUBITS_SIMULATED:
         return no_error, no_error == 1
     sample = experiment.X[:: math.ceil(len(experiment.X) / _ROWS_SIMULATED)]
-    gram = Simulator(source).all_zeros(replace(experiment, X=sample, Y=None))
+    gram = Simulator(source).all_zeros(replace(experiment, X=sample, Y=None, functions=all_zeros))
     return float(gram.diagonal().mean()), True
 
 

@@ -14,7 +14,7 @@ from qkernel.measuring.experiment import (
     bit_correlations,
     shot_variance,
 )
-from qkernel.measuring.templates import along_three_axes
+from qkernel.measuring.templates import AXES, along_axes
 from qkernel.storage import content_hash
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def axes_reader(simulator: "Simulator", experiment: Experiment, engine: RowEngin
 
     def read(band: slice) -> Readings:
         values = experiment.values[0][band]
-        batches = gen_batches(len(values), _rows_at_once(engine, simulator.max_memory))
+        batches = gen_batches(len(values), rows_at_once(engine, simulator.max_memory))
         shares = np.concatenate(
             [_shares_of_one(simulator, experiment, engine, values[b], further) for b in batches]
         )
@@ -58,7 +58,7 @@ def axes_reader(simulator: "Simulator", experiment: Experiment, engine: RowEngin
     return read
 
 
-def _rows_at_once(engine: RowEngine, max_memory: int | None) -> int:
+def rows_at_once(engine: RowEngine, max_memory: int | None) -> int:
     footprint = engine.footprint
     n_qubits = engine.details["qubits"]
     count = _OUTCOMES_PER_BATCH // (2**n_qubits if engine.gives == "outcomes" else n_qubits or 1)
@@ -82,10 +82,10 @@ def _shares_of_one(
     A row's shots depend on the seed and that row alone, as they would in a journal.
     """
     shots = simulator.shots
-    generators = [_generator(simulator, experiment, row) for row in values] if shots else []
+    generators = [row_generator(simulator, experiment, row) for row in values] if shots else []
     is_noiseless_state = engine.gives == "bloch" and simulator.source is None
     if not is_noiseless_state:
-        values = along_three_axes(values)
+        values = along_axes(values, AXES)
         values = np.hstack([values, np.tile(further, (len(values), 1))])
     if engine.gives == "shots":
         seeds = np.concatenate([generator.integers(2**52, size=3) for generator in generators])
@@ -129,7 +129,7 @@ def _from_bloch_vectors(
     return 1 - shares_of_zero.swapaxes(1, 2)
 
 
-def _generator(
+def row_generator(
     simulator: "Simulator", experiment: Experiment, row: np.ndarray
 ) -> np.random.Generator:
     variant = experiment.variant

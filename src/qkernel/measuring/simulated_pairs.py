@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.utils import gen_batches
 
-from qkernel.engines.engine import PairEngine
+from qkernel.engines.engine import PairEngine, as_effect_angles
 from qkernel.engines.job import Job
 from qkernel.engines.trajectories import TrajectoryEngine
 from qkernel.measuring.compiling import has_weighted_effect
 from qkernel.measuring.experiment import Experiment, Reader, Readings, least_variance, shot_variance
 from qkernel.measuring.functions import BitFunction
-from qkernel.measuring.shots import Streams, sample_in_place
+from qkernel.measuring.hamming import squared
+from qkernel.measuring.shots import Shots, Streams, sample_in_place
 from qkernel.storage import content_hash
 
 if TYPE_CHECKING:
@@ -68,10 +69,10 @@ def pairs_reader(
     simulator: "Simulator", experiment: Experiment, engine: PairEngine, means: PairMeans
 ) -> Reader:
     source = simulator.source
-    assert source is not None  # only mitigation reads pairs this way
     variant = experiment.variant
-    draw = variant.draw(source) if variant and variant.draw else None
-    misread = source.misread(engine.details["layout"])
+    draw = variant.draw(source) if source and variant and variant.draw else None
+    layout = engine.details["layout"]
+    misread = source.misread(layout) if source else np.zeros((len(layout), 2))
     ((plain, scored),) = experiment.scored(misread, draw.flips if draw else None)
     further = draw.values if draw else np.empty(0)
     weight = draw.weight if draw else 1.0
@@ -85,31 +86,41 @@ def pairs_reader(
     def mean_of(band: slice, function: BitFunction) -> np.ndarray:
         if not has_weighted_effect(experiment):
             return means(engine, experiment, band, further).copy()
+        if whole := engine.scoring(function.weights, function.scores):
+            return means(whole, experiment, band, further).copy()
+        sizes, all_angles = as_effect_angles(function.scores)
         terms = (
             size * means(engine, experiment, band, np.r_[further, angles])
-            for size, angles in _effects(function)
+            for size, angles in zip(function.weights * sizes, all_angles, strict=True)
         )
         return sum(terms, next(terms))
 
     def read(band: slice) -> Readings:
         mean = partial(mean_of, band)
-        raw = mean(plain).clip(0, 1)
-        if shots and experiment.is_diagonal:
-            raw, normal = _draws_by_row(simulator, experiment, band, raw)
-        elif shots:
-            streams = Streams(band.start) if band.start else None
-            threads = simulator.n_threads
-            sample_in_place(raw, shots, is_gram=is_gram, n_threads=threads, streams=streams)
+        raw = chances = mean(plain).clip(0, 1)
+        if shots and normals:
+            if experiment.is_diagonal:
+                raw, normal = _draws_by_row(simulator, experiment, band, chances)
+            else:
+                raw = _counted(chances, shots, band, is_gram, simulator.n_threads)
+                is_needed = scored is not plain or not plain.is_indicator
+                normal = _normal(normals, experiment, raw.shape) if is_needed else raw
+            if not plain.is_indicator:
+                raw, square = _by_moments(chances, mean(squared(plain)), normal, shots.count)
 
         if scored is plain:
-            value = square = raw
-        elif shots and normals:
-            if not experiment.is_diagonal:
-                normal = _normal(normals, experiment, raw.shape)
+            value = raw
+            if plain.is_indicator or not simulator.shots:
+                square = raw
+            elif not shots:
+                square = mean(squared(plain))
+        elif shots and len(plain.weights) == 1:
             value, square = _scored_shots(mean, plain, scored, raw, normal, shots.count)
+        elif shots:
+            value, square = _by_moments(mean(scored), mean(squared(scored)), normal, shots.count)
         else:
             value = mean(scored)
-            square = mean(scored.times(scored)) if simulator.shots else raw
+            square = mean(squared(scored)) if simulator.shots else raw
         variance = shot_variance(scored, value, square, simulator.shots)
         doubt = least_variance(scored, simulator.shots)
         return Readings(raw, weight * value, weight**2 * variance, weight**2 * doubt)
@@ -117,12 +128,22 @@ def pairs_reader(
     return read
 
 
-def _effects(function: BitFunction) -> list[tuple[float, np.ndarray]]:
-    """Each term as a factor and an angle a bit: scores a and b are (a + b)/2·I + (a − b)/2·Z."""
-    identity = function.scores.mean(axis=2)
-    pauli_z = function.scores[..., 0] - identity
-    sizes = function.weights * np.hypot(identity, pauli_z).prod(axis=1)
-    return list(zip(sizes, np.arctan2(pauli_z, identity), strict=True))
+def _counted(
+    chances: np.ndarray, shots: Shots, band: slice, is_gram: bool, n_threads: int
+) -> np.ndarray:
+    shares = chances.copy()
+    streams = Streams(band.start) if band.start else None
+    sample_in_place(shares, shots, is_gram=is_gram, n_threads=n_threads, streams=streams)
+    return shares
+
+
+def _by_moments(
+    mean: np.ndarray, mean_square: np.ndarray, normal: np.ndarray, shots: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shots' mean score as a normal draw with its true mean and variance, and their square."""
+    spread = np.maximum(mean_square - mean**2, 0)
+    value = mean + np.sqrt(spread / shots) * normal
+    return value, spread + value**2
 
 
 def _scored_shots(

@@ -1,7 +1,8 @@
 """Experiments on our engines, with the shot noise that a device would add."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from qkernel.measuring.matrix import simulate
 from qkernel.measuring.shots import Shots
 from qkernel.measuring.simulated_axes import axes_reader
 from qkernel.measuring.simulated_pairs import PairMeans, pairs_reader
+from qkernel.measuring.simulated_parities import parities_reader
 from qkernel.noise.source import NoiseSource
 from qkernel.storage import content_hash
 
@@ -46,13 +48,15 @@ class Simulator:
     details: dict[str, Any] | None = None
     """Of the first experiment's engine. The others get the same kind."""
     discarded_weight: float = 0.0
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    """Of belief propagation, for each job on which it was tried."""
 
     def compile(self, experiment: Experiment) -> PairEngine | RowEngine:
         """The experiment's engine. What cannot run is refused here."""
-        if self.engine == "aer" and self.source and self.shots is None:
-            raise InputError("the aer engine can only sample; give `shots` a number")
         is_sampled = self.shots is not None
         engine = engine_for(experiment, self.source, self.engine, self.max_bond, is_sampled)
+        if self.engine == "aer" and not is_sampled:
+            raise InputError("the aer engine can only sample; give `shots` a number")
         if self.details is None:
             self.details = engine.details
         elif engine.details["engine"] != self.details["engine"]:
@@ -76,7 +80,8 @@ class Simulator:
         for experiment in experiments:
             engine = self.compile(experiment)
             if isinstance(engine, RowEngine):
-                readers.append(axes_reader(self, experiment, engine))
+                reader = parities_reader if experiment.template.has_own_axes else axes_reader
+                readers.append(reader(self, experiment, engine))
             else:
                 readers.append(pairs_reader(self, experiment, engine, means))
         return readers
@@ -95,9 +100,19 @@ class Simulator:
     def run(
         self, job: Job, shots: Shots | None, out: Path | None = None, memo: Memo | None = None
     ) -> np.ndarray:
+        job = self.suited(job)
         values, discarded = simulate(job, shots, self.n_threads, self.max_memory, out, memo)
         self.discarded_weight = max(self.discarded_weight, discarded)
         return values
+
+    def suited(self, job: Job) -> Job:
+        """With the engine that is to run it. Any check of that goes into the provenance."""
+        columns = job.rows if job.columns is None else job.columns
+        engine = job.engine.suited_to(job.rows, columns, job.n_pairs)
+        if engine is job.engine:
+            return job
+        self.checks.append(engine.details["belief_propagation"])
+        return replace(job, engine=engine)
 
     def shots_for(self, experiment: Experiment, stream: str | None = None) -> Shots | None:
         """Shots that are independent of those of any other circuit, noise or block."""
@@ -116,4 +131,6 @@ class Simulator:
         provenance["seed"] = self.shots and self.seed
         if provenance["engine"] == "mps":
             provenance["discarded_weight"] = self.discarded_weight
+        if self.checks:  # the worst that was used, if any was
+            provenance["belief_propagation"] = max(self.checks, key=itemgetter("used", "error"))
         return provenance

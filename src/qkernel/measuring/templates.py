@@ -14,11 +14,11 @@ from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.circuits import natural_parameters, qubits_to_read, with_vector
 from qkernel.feature_maps.domain import domain_check
 from qkernel.feature_maps.unrolling import unrolled
-from qkernel.noise.halves import transpile_for, transpile_halves
+from qkernel.noise.halves import Halves, transpile_for, transpile_halves
 from qkernel.noise.source import NoiseSource
 
 # The polar angle and azimuth of X, Y and Z.
-_AXES = np.array([[pi / 2, 0], [pi / 2, pi / 2], [0, 0]])
+AXES = np.array([[pi / 2, 0], [pi / 2, pi / 2], [0, 0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Template:
     n_features: int
     is_paired: bool
     """Whether it runs U(x) and then U(y)†, or else U(x) and a turn to the axis that is read."""
+    has_own_axes: bool = False
+    """Whether each qubit turns to an axis of its own."""
 
     @cached_property
     def key(self) -> str:
@@ -40,7 +42,8 @@ class Template:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Template):
             return NotImplemented
-        return self.key == other.key and self.is_paired == other.is_paired
+        is_same_kind = self.is_paired == other.is_paired and self.has_own_axes == other.has_own_axes
+        return is_same_kind and self.key == other.key
 
     def logical(self) -> QuantumCircuit:
         """U(x)."""
@@ -57,11 +60,14 @@ def native_circuit(template: Template, source: NoiseSource | None) -> QuantumCir
         return native_circuit(template, source.unchanged)
     circuit = template.logical()
     require_only_gates(circuit)
+    if source is None and template.is_paired:
+        read = qubits_to_read(circuit)
+        return Halves(circuit, circuit.inverse(), read, natural_parameters(circuit)).joined()
     if source is None:
-        return along_axis(circuit)
+        return along_axis(circuit, template.has_own_axes)
     if template.is_paired:
         return transpile_halves(circuit, source).joined()
-    return transpile_for(along_axis(circuit), source)
+    return transpile_for(along_axis(circuit, template.has_own_axes), source)
 
 
 @lru_cache(maxsize=32)
@@ -72,23 +78,25 @@ def row_check(template: Template) -> Callable[[np.ndarray], object] | None:
     return domain_check(template.logical())
 
 
-def along_axis(circuit: QuantumCircuit) -> QuantumCircuit:
-    """The map, measured along the axis that two further parameters give."""
-    vector = ParameterVector("p", circuit.num_parameters + 2)
-    *features, polar, azimuth = vector
-    measured = with_vector(circuit, natural_parameters(circuit), features)
+def along_axis(circuit: QuantumCircuit, has_own_axes: bool) -> QuantumCircuit:
+    """The map, measured along the axis that two further parameters give, or two for each qubit."""
     qubits = qubits_to_read(circuit)
+    groups = [[qubit] for qubit in qubits] if has_own_axes else [qubits]
+    width = circuit.num_parameters
+    vector = ParameterVector("p", width + 2 * len(groups))
+    measured = with_vector(circuit, natural_parameters(circuit), vector[:width])
     bits = ClassicalRegister(len(qubits), "meas")
     measured.add_register(bits)
-    measured.rz(-azimuth, qubits)
-    measured.ry(-polar, qubits)
+    for group, polar, azimuth in zip(groups, vector[width::2], vector[width + 1 :: 2], strict=True):
+        measured.rz(-azimuth, group)
+        measured.ry(-polar, group)
     measured.measure(qubits, bits)
     return measured
 
 
-def along_three_axes(values: np.ndarray) -> np.ndarray:
-    """Each row of a map's parameter values three times, with the angles of X, Y and Z."""
-    return np.hstack([values.repeat(3, axis=0), np.tile(_AXES, (len(values), 1))])
+def along_axes(values: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """Each row of a map's parameter values once for each row of `turns`, and with its angles."""
+    return np.hstack([values.repeat(len(turns), axis=0), np.tile(turns, (len(values), 1))])
 
 
 def row_parameters(

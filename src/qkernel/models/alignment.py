@@ -96,7 +96,7 @@ def _states(kernel: QuantumKernel, weights: np.ndarray, rows: np.ndarray) -> np.
 
     `None` unless the kernel is the overlap of whole statevectors.
     """
-    if not isinstance(kernel, FidelityKernel):
+    if not isinstance(kernel, FidelityKernel) or kernel.plain_settings():
         return None
     feature_map = as_feature_map(kernel.feature_map)
     template = Template(feature_map, rows.shape[1], is_paired=True)

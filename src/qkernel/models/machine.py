@@ -201,10 +201,13 @@ class KernelMachine(BaseEstimator, ABC):
         return gram + self.ridge_ * np.eye(len(gram))
 
     def _psd_method(self) -> str | None:
-        if self.psd is None or self.psd is False:
+        kernel = self.kernel.kernel if isinstance(self.kernel, TrainedKernel) else self.kernel
+        is_indefinite = isinstance(kernel, QuantumKernel) and bool(kernel.plain_settings())
+        psd = is_indefinite if self.psd is None else self.psd
+        if psd is False:
             return None
         check_number("psd_epsilon", self.psd_epsilon, low=0)
-        return "clip" if self.psd is True else check_choice("psd", self.psd, METHODS)
+        return "clip" if psd is True else check_choice("psd", psd, METHODS)
 
     def _fitted_kernel(self, rows: np.ndarray, y: np.ndarray, bandwidth: float | None) -> Any:
         kernel = self.kernel

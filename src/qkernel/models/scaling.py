@@ -52,6 +52,7 @@ def can_standardise(kernel: object, n_features: int) -> bool:
 def exact_twin(kernel: QuantumKernel) -> QuantumKernel:
     """An unfitted copy without noise, shots or device, which costs nothing to ask."""
     exact = clone(kernel).set_params(noise=None, device=None, shots=None, mitigation=None)
+    exact.set_params(**kernel.plain_settings())
     if exact.engine in ("density", "aer") or kernel.noise is not None:
         exact.set_params(engine="auto")
     return exact

@@ -19,19 +19,38 @@ from sklearn.utils import gen_batches
 
 from qkernel import feature_maps
 from qkernel.errors import InputError
-from qkernel.feature_maps import CircuitMap, FeatureMap, WeightedMap, as_feature_map
+from qkernel.feature_maps import CircuitMap, CovariantMap, FeatureMap, WeightedMap, as_feature_map
 from qkernel.kernels.base import QuantumKernel
+from qkernel.kernels.fidelity import FidelityKernel
 from qkernel.kernels.kinds import KINDS, make_kernel
 from qkernel.kernels.mitigation.settings import Mitigation, as_mitigation
 from qkernel.models.machine import KernelMachine
 from qkernel.models.tasks import class_scores
+from qkernel.noise.adjusted import AdjustedNoise, noise_from_dict
 from qkernel.noise.profile import NoiseProfile
 
 FORMAT_VERSION = 2  # adds what `studies.compare.saved` keeps beside this model
 MODEL_FILE = "model.json"
-_NAMED_MAPS = ("ZZMap", "ZMap", "PauliMap", "AngleMap", "AmplitudeMap", "ReuploadingMap")
+_NAMED_MAPS = (
+    "ZZMap",
+    "ZMap",
+    "PauliMap",
+    "AngleMap",
+    "AmplitudeMap",
+    "ReuploadingMap",
+    "CovariantMap",
+)
 # The seed fixes the circuits that PEC samples.
-_PLAIN_SETTINGS = ("bandwidth", "gamma", "engine", "max_bond", "random_state")
+_PLAIN_SETTINGS = (
+    "bandwidth",
+    "bit_flips",
+    "local",
+    "gamma",
+    "observables",
+    "engine",
+    "max_bond",
+    "random_state",
+)
 _ENTRIES_PER_BATCH = 2**24
 
 
@@ -67,9 +86,12 @@ class StoredModel:
         support = needed if len(needed) else model.kernel_.X_fit_[:1]
         # The margins are linear in the kernel values, through any repair or Nyström features.
         margins = _margins(model, np.eye(len(support) + 1, len(needed)))
+        kernel = clone(model.kernel_).set_params(shots=None, n_jobs=None)
+        if isinstance(kernel, FidelityKernel):
+            kernel.set_params(bit_flips=model.kernel_.bit_flips_)
         return cls(
             projection=_projection(fitted),
-            kernel=clone(model.kernel_).set_params(shots=None, n_jobs=None),
+            kernel=kernel,
             support=support,
             weights=margins[:-1] - margins[-1],
             intercept=margins[-1],
@@ -104,7 +126,10 @@ class StoredModel:
     @property
     def obstacle(self) -> str | None:
         """Why it has no plain form, if it has none."""
-        if not isinstance(self.kernel.noise, str | NoiseProfile | None):
+        noise = self.kernel.noise
+        while isinstance(noise, AdjustedNoise):
+            noise = noise.start
+        if not isinstance(noise, str | NoiseProfile | None):
             return "its noise must be a name or a profile"
         if _map_to_dict(as_feature_map(self.kernel.feature_map), self.width) is None:
             return "its map computes parameter values in code of its own"
@@ -124,7 +149,7 @@ class StoredModel:
             "kernel": self.kind,
             "feature_map": _map_to_dict(as_feature_map(self.kernel.feature_map), self.width),
             **{name: settings[name] for name in _PLAIN_SETTINGS if name in settings},
-            "noise": vars(noise) if isinstance(noise, NoiseProfile) else noise,
+            "noise": noise.to_dict() if isinstance(noise, NoiseProfile | AdjustedNoise) else noise,
             "mitigation": mitigation and asdict(as_mitigation(mitigation)),
             "projection": {name: part.tolist() for name, part in self.projection.items()},
             "link": self.link,
@@ -142,14 +167,13 @@ class StoredModel:
                 f"{path} has format_version {found!r}, but this qkernel reads 1 to {FORMAT_VERSION}"
             )
         try:
-            noise = values["noise"]
             settings = {name: values[name] for name in _PLAIN_SETTINGS if name in values}
             if values["mitigation"]:
                 settings["mitigation"] = Mitigation(**values["mitigation"])
             kernel = make_kernel(
                 values["kernel"],
                 feature_map=_map_from_dict(values["feature_map"]),
-                noise=NoiseProfile(**noise) if isinstance(noise, dict) else noise,
+                noise=_noise_from(values["noise"], values["format_version"]),
                 **settings,
             )
             return cls(
@@ -162,6 +186,15 @@ class StoredModel:
             )
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"{path} is damaged; repeat the run that wrote it") from error
+
+
+def _noise_from(stored: Any, version: int) -> NoiseProfile | AdjustedNoise | str | None:
+    if isinstance(stored, dict):
+        return NoiseProfile(**stored) if version == 1 else noise_from_dict(stored)
+    if version == 1 and stored is not None and stored.lower() != "brisbane":
+        # The model was fitted under the backend's noise as it was simulated then.
+        return AdjustedNoise(stored, idle_relaxation=False, asymmetric_readout=False)
+    return stored
 
 
 def _projection(fitted: Pipeline) -> dict[str, np.ndarray]:
@@ -211,6 +244,8 @@ def _map_to_dict(feature_map: FeatureMap, n_features: int) -> dict[str, Any] | N
         inner = _map_to_dict(as_feature_map(options["feature_map"]), n_features)
         return inner and {"name": "WeightedMap", "inner": inner, "weights": weights}
     options.pop("weights", None)
+    if kind is CovariantMap:
+        return {"name": kind.__name__, "options": {"graph": feature_map.edges, "weights": weights}}
     is_plain = all(isinstance(value, str | int | float | None) for value in options.values())
     if kind in (getattr(feature_maps, name) for name in _NAMED_MAPS) and is_plain:
         if weights:

@@ -32,7 +32,8 @@ class QuantumSVC(ClassifierMixin, KernelMachine):
             never. Amplitude encoding is never standardised, nor is a map whose angles hold
             arccos, arcsin, a root or a logarithm.
         psd: Repair the Gram matrix, and the test rows with it: `"clip"` (or `True`), `"shift"`
-            or `"flip"`. See `project_psd`.
+            or `"flip"`. See `project_psd`. If unset, only a kernel with `bit_flips` or `local` is
+            clipped.
         class_weight: Factors on `C` by class, or `"balanced"`.
         psd_epsilon: The least eigenvalue of the repair.
         n_landmarks: Evaluate the kernel against only so many random training rows, and fit a

@@ -203,7 +203,7 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
         """
         self._check()
         rows = np.asarray(X, dtype=np.float64)
-        return self._cost(self._untrained(rows), rows, self.max_iter, with_gram)
+        return self._cost(self._untrained(rows, is_pricing=True), rows, self.max_iter, with_gram)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The cross block of `X` against the training rows, of shape (m, n)."""
@@ -246,9 +246,15 @@ class TrainedKernel(TransformerMixin, BaseEstimator):
     def _scaled(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.scaler_ is None else self.scaler_.transform(rows)
 
-    def _untrained(self, rows: np.ndarray, bandwidth: float | None = None) -> QuantumKernel:
+    def _untrained(
+        self, rows: np.ndarray, bandwidth: float | None = None, *, is_pricing: bool = False
+    ) -> QuantumKernel:
         kernel = own_kernel(self.kernel, bandwidth)
-        kernel.set_params(bandwidth=clone(kernel).fit(rows).bandwidth_)
+        fitted = clone(kernel).fit(rows)
+        kernel.set_params(bandwidth=fitted.bandwidth_)
+        if getattr(kernel, "bit_flips", 0) == "auto":
+            # Pricing sends nothing, and any number costs the same circuits.
+            kernel.set_params(bit_flips=0 if is_pricing else fitted.bit_flips_)
         if not len(as_feature_map(kernel.feature_map).weight_values(rows.shape[1])):
             kernel.set_params(feature_map=WeightedMap(kernel.feature_map))
         return kernel

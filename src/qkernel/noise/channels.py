@@ -15,6 +15,7 @@ from qkernel.errors import InputError
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 IDENTITY = np.array([1.0, 0, 0, 0])
 """As an effect: a qubit that is not read."""
+PAULI_Z = np.array([0.0, 0, 0, 1])
 
 
 @cache

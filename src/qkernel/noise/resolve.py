@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from qiskit.providers import BackendV2
 
+from qkernel.chips import fake_backend
 from qkernel.errors import InputError
 from qkernel.noise.adjusted import KIND, AdjustedNoise
-from qkernel.noise.backends import backend_source, fake_backend
+from qkernel.noise.backends import backend_source
 from qkernel.noise.channels import calibrated_gate_noise, relaxation_ptm, zero_effect
 from qkernel.noise.profile import NoiseProfile
 from qkernel.noise.source import NoiseSource

@@ -8,8 +8,8 @@ an exact state needs no singular values, and the cost is known before any row is
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, reduce
-from itertools import pairwise, starmap
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from qiskit.circuit import Parameter
@@ -17,42 +17,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qkernel.engines.fusion import Block
+from qkernel.engines.tensors import Gate, numbered, schmidt_ranks, trial_waves
 from qkernel.feature_maps.angles import Angle, angle_function
-
-# Singular values below this share of the largest are rounding.
-_NEGLIGIBLE = 1e-14
-_TRIAL_ROWS = 3
 
 
 class Shrink(Enum):
     NOT = auto()
     EXACTLY = auto()
     BY_TRUNCATION = auto()
-
-
-@dataclass(frozen=True)
-class Gate:
-    """A `Block` whose angles are rows of the angle table."""
-
-    qubits: tuple[int, ...]
-    factors: list[tuple[np.ndarray, int | None]]
-
-    def tensors(self, waves: np.ndarray, order: Sequence[int], levels: int) -> np.ndarray:
-        """(rows, out, in, out, in, ...) for the qubits at these positions of `qubits`.
-
-        `waves` is (angles, rows, 3): 1, cosine and sine. A fixed gate has a single row.
-        """
-
-        def matrices(parts: np.ndarray, angle: int | None) -> np.ndarray:
-            if angle is None:
-                return parts
-            flat = waves[angle, :, : len(parts)] @ parts.reshape(len(parts), -1)
-            return flat.reshape(-1, *parts.shape[1:])
-
-        product = reduce(lambda before, after: after @ before, starmap(matrices, self.factors))
-        n = len(self.qubits)
-        axes = [axis for position in order for axis in (n - position, 2 * n - position)]
-        return product.reshape(-1, *[levels] * (2 * n)).transpose(0, *axes)
 
 
 @dataclass(frozen=True)
@@ -106,10 +78,6 @@ class Chain:
         return [flat[:, a:b].reshape(len(flat), left, self.levels, -1) for (a, b), left in spans]
 
 
-def as_waves(angles: np.ndarray) -> np.ndarray:
-    return np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], axis=-1)
-
-
 def site_orders(blocks: Sequence[Block], n_qubits: int) -> list[list[int]]:
     """Each qubit's site: in their own order and, if gates then jump, with partners kept near."""
     orders = [list(range(n_qubits))]
@@ -130,23 +98,15 @@ def lay_out(
 ) -> Chain | None:
     """The chain that applies `blocks` to each qubit's `start`; none if a bond passes `limit`."""
     levels = start.shape[1]
-    angles: dict[str, tuple[int, Angle]] = {}
-    # A rank is at its largest for almost all angles, so a few arbitrary ones reveal it.
-    n_factors = sum(len(block.factors) for block in blocks)
-    trials = as_waves(np.random.default_rng(0).uniform(0, 2 * np.pi, (n_factors, _TRIAL_ROWS)))
-
-    def number(angle: "Angle | None") -> int | None:
-        return None if angle is None else angles.setdefault(str(angle), (len(angles), angle))[0]
-
+    gates, angles = numbered(blocks)
+    trials = trial_waves(len(angles))
     bonds = [1] * (len(start) + 1)
     steps = []
     swell = work = 0
-    for block in blocks:
-        factors = [(factor.parts, number(factor.angle)) for factor in block.factors]
-        gate = Gate(block.qubits, factors)
+    for block, gate in zip(blocks, gates, strict=True):
         order = sorted(range(len(block.qubits)), key=lambda i: site_of[block.qubits[i]])
         sites = [site_of[block.qubits[i]] for i in order]
-        ranks = _schmidt_ranks(gate.tensors(trials, order, levels))
+        ranks = schmidt_ranks(gate.tensors(trials, order, levels))
         for (low, high), rank in zip(pairwise(sites), ranks, strict=True):
             bonds[low + 1 : high + 1] = [rank * bond for bond in bonds[low + 1 : high + 1]]
         spanned = list(pairwise(bonds[sites[0] : sites[-1] + 2]))
@@ -169,18 +129,9 @@ def lay_out(
         largest_bond=max(bonds),
         peak_entries=total + 4 * swell + 4 * len(angles),
         work=work,
-        angles=[angle for _, angle in angles.values()],
+        angles=angles,
         parameters=parameters,
     )
-
-
-def _schmidt_ranks(tensors: np.ndarray) -> list[int]:
-    ranks = []
-    for cut in range(1, tensors.ndim // 2):
-        matrices = tensors.reshape(len(tensors), tensors.shape[1] ** (2 * cut), -1)
-        values = np.linalg.svd(matrices, compute_uv=False)
-        ranks.append(max(1, int((values > _NEGLIGIBLE * values[:, :1]).sum(axis=1).max())))
-    return ranks
 
 
 def _shrink(bonds: list[int], spanned: range, levels: int, max_bond: int | None) -> Shrink:

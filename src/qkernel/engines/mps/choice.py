@@ -4,10 +4,10 @@ from functools import partial
 
 from qkernel.engines.engine import RowEngine
 from qkernel.engines.gram import Pairing
-from qkernel.engines.mps.chain import Chain
-from qkernel.engines.mps.circuits import BOND_LIMIT, lay_out_task
+from qkernel.engines.mps.chain import Chain, lay_out, site_orders
 from qkernel.engines.mps.engine import ChainEngine, chain_footprint
 from qkernel.engines.mps.states import bloch_vectors
+from qkernel.engines.recipes import fused_recipes
 from qkernel.engines.resources import fits_in_memory
 from qkernel.engines.task import Task
 from qkernel.engines.vectors import state_footprint
@@ -15,10 +15,12 @@ from qkernel.errors import InputError
 from qkernel.feature_maps import FeatureMap
 from qkernel.feature_maps.circuits import natural_parameters, placed_instructions
 
+BOND_LIMIT = 256
+"""Past this, one pair of wide states takes about a second, and a row hundreds of megabytes."""
 BOND_EXPLODES = (
     "so many gates join distant qubits, or repeat, that a matrix product state would need a bond "
-    f"dimension above {BOND_LIMIT}; use linear entanglement or fewer repetitions, truncate with "
-    "`max_bond`"
+    f"dimension above {BOND_LIMIT}; use linear entanglement, a sparse graph with its edges in "
+    "layers, or fewer repetitions, truncate with `max_bond`"
 )
 # Below these widths vectors are so cheap that laying out a chain costs more than it could save.
 _NARROWEST_CHAIN = 10
@@ -29,6 +31,13 @@ _PROBED_WIDTH = 20
 
 
 def chain_pairs(task: Task) -> ChainEngine | None:
+    if task.has_complex_scores:
+        if task.engine == "mps":
+            raise InputError(
+                f"chains cannot count the ones among as many as {len(task.measured)} bits; use "
+                "engine auto or network, without `max_bond`"
+            )
+        return None
     chains = _chosen_chains(task, is_paired=True)
     if not chains:
         return None
@@ -38,7 +47,7 @@ def chain_pairs(task: Task) -> ChainEngine | None:
 
 
 def chain_rows(task: Task) -> RowEngine | None:
-    chains = _chosen_chains(task, is_paired=False)
+    chains = [] if task.supports else _chosen_chains(task, is_paired=False)
     if not chains:
         return None
     run = partial(bloch_vectors, chains[0])
@@ -55,19 +64,37 @@ def surely_explodes(feature_map: FeatureMap, n_features: int) -> bool:
     if n_features <= 2 * _PROBED_WIDTH or not isinstance(pattern, str) or pattern != "full":
         return False
     circuit = feature_map.build(_PROBED_WIDTH)
-    return not lay_out_task(Task(circuit, natural_parameters(circuit)), is_paired=True)
+    return not _lay_out_task(Task(circuit, natural_parameters(circuit)), is_paired=True)
 
 
 def _chosen_chains(task: Task, *, is_paired: bool) -> list[Chain]:
     """The chains, if they are asked for or cheaper, and their bonds stay within the limit."""
     if task.engine != "mps" and not _is_worth_laying_out(task):
         return []
-    chains = lay_out_task(task, is_paired=is_paired)
+    chains = _lay_out_task(task, is_paired=is_paired)
     if task.engine == "mps":
         if not chains:
             raise refuse_explosion()
         return chains
     return chains if chains and _is_cheaper(chains, task.is_noisy, is_paired) else []
+
+
+def _lay_out_task(task: Task, *, is_paired: bool) -> list[Chain]:
+    """A chain for the state and, for noisy pairs, the effect; none if a bond would pass the limit.
+
+    Both have the order of sites that costs least.
+    """
+    recipes = fused_recipes(task, is_paired=is_paired)
+    limit = task.max_bond or BOND_LIMIT
+    candidates = []
+    for site_of in site_orders(recipes[0].blocks, len(task.qubits)):
+        chains = [
+            lay_out(blocks, start, site_of, parameters, task.max_bond, limit)
+            for start, blocks, parameters in recipes
+        ]
+        if all(chains):
+            candidates.append([chain for chain in chains if chain])
+    return min(candidates, key=lambda c: ((c[0].bonds ** 3.0).sum(), c[0].work), default=[])
 
 
 def _is_worth_laying_out(task: Task) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 from qkernel.engines.engine import Prepared
 from qkernel.engines.gram import even_spans
 from qkernel.engines.jit import compiled
-from qkernel.engines.mps.chain import Chain, Shrink, Step, as_waves
+from qkernel.engines.mps.chain import Chain, Shrink, Step
 from qkernel.engines.resources import run_tasks, single_threaded_blas, threads_worth_starting
+from qkernel.engines.tensors import as_waves, split
 from qkernel.noise.channels import PAULIS
 
 _BYTES_PER_BATCH, _WORK_PER_BATCH = 2**24, 10**9
@@ -95,18 +96,13 @@ def _evolve(chain: Chain, waves: np.ndarray, kept: np.ndarray) -> Sites:
 
 def _apply(step: Step, sites: Sites, tensors: np.ndarray) -> None:
     """Split the gate into one piece per site, and thread its bond through the sites between."""
-    n_rows, levels = tensors.shape[:2]
-    rest, bond = tensors, 1
+    for site, piece in zip(step.sites, split(tensors, step.ranks), strict=True):
+        sites[site] = _absorb(sites[site], piece)
     for (site, following), rank in zip(pairwise(step.sites), step.ranks, strict=True):
-        piece, rest = _factorise(rest.reshape(n_rows, bond * levels**2, -1).copy(), rank)
-        sites[site] = _absorb(sites[site], piece.reshape(n_rows, bond, levels, levels, rank))
-        bond = rank
         if following > site + 1:
-            wire = np.einsum("ab,oi->aoib", np.eye(rank), np.eye(levels))[None]
+            wire = np.einsum("ab,oi->aoib", np.eye(rank), np.eye(tensors.shape[1]))[None]
             for i in range(site + 1, following):
                 sites[i] = _absorb(sites[i], wire)
-    last = step.sites[-1]
-    sites[last] = _absorb(sites[last], rest.reshape(n_rows, bond, levels, levels, 1))
 
 
 def _absorb(site: np.ndarray, piece: np.ndarray) -> np.ndarray:
@@ -131,35 +127,6 @@ def _absorbed(site: np.ndarray, piece: np.ndarray) -> np.ndarray:
                             factor * site[old, a, before, b]
                         )
     return out
-
-
-@compiled
-def _factorise(matrices: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Two factors of each matrix, of at most this rank, by elimination with full pivoting.
-
-    It is as exact as an SVD here, and far quicker on small matrices. The input is used up.
-    """
-    n_rows, height, width = matrices.shape
-    columns = np.zeros((n_rows, height, rank), matrices.dtype)
-    rows = np.zeros((n_rows, rank, width), matrices.dtype)
-    for n in range(n_rows):
-        for k in range(rank):
-            largest, p, q = 0.0, 0, 0
-            for i in range(height):
-                for j in range(width):
-                    size = abs(matrices[n, i, j].real) + abs(matrices[n, i, j].imag)
-                    if size > largest:
-                        largest, p, q = size, i, j
-            if largest < 1e-100:
-                break
-            inverse = 1 / matrices[n, p, q]
-            for j in range(width):
-                rows[n, k, j] = matrices[n, p, j]
-            for i in range(height):
-                columns[n, i, k] = factor = matrices[n, i, q] * inverse
-                for j in range(width):
-                    matrices[n, i, j] -= factor * rows[n, k, j]
-    return columns, rows
 
 
 def _tall(site: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Readout correction: score each shot through the inverse of each qubit's confusion matrix."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from qkernel.measuring.functions import BitFunction
@@ -13,4 +11,4 @@ def corrected(function: BitFunction, misread: np.ndarray) -> BitFunction:
     scores = function.scores.copy()
     for bit in np.flatnonzero((scores != 1).any(axis=(0, 2))):  # the others score 1 either way
         scores[:, bit] = scores[:, bit] @ readout_inverse(*misread[bit])
-    return replace(function, scores=scores)
+    return function.with_scores(scores)

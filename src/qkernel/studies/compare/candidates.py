@@ -61,7 +61,7 @@ def _quantum_family(
     title: str, kernel: QuantumKernel, settings: Settings, n_features: int, *, is_trained: bool
 ) -> Family:
     model = machine(kernel, settings, settings.landmarks)
-    model.set_params(psd=settings.psd_project, psd_epsilon=settings.psd_epsilon)
+    model.set_params(psd=settings.psd_project or None, psd_epsilon=settings.psd_epsilon)
     path = "model__kernel__"
     if is_trained:
         title += ", trained"
@@ -132,6 +132,7 @@ def _checked_kernel(
         n_jobs=1,  # the folds have the threads
         engine=settings.engine,
         max_bond=settings.max_bond,
+        bit_flips=settings.bit_flips,
         **options,
     )
     pattern = getattr(feature_map, "entanglement", None)

@@ -235,6 +235,7 @@ def _setup_rows(summary: dict[str, Any]) -> Rows:
     noise = f"simulated, {describe_noise(settings['noise'])}" if settings["noise"] else "none"
     further = {
         "Mitigation": settings["mitigation"] and str(Mitigation(**settings["mitigation"])),
+        "Bit flips": settings["bit_flips"] and str(settings["bit_flips"]),
         "Training": settings["train_kernel"]
         and f"{TRAINING_STEPS} steps on batches of {TRAINING_BATCH}, anew in every inner fold",
         "Landmarks": settings["landmarks"]
@@ -251,7 +252,7 @@ def _setup_rows(summary: dict[str, Any]) -> Rows:
         ["Classical model", _describe_classical(summary)],
         ["Noise", noise],
         ["Shots", str(settings["shots"] or "none: exact probabilities")],
-        ["PSD repair", "clipped" if settings["psd_project"] else "none"],
+        ["PSD repair", "clipped" if settings["psd_project"] or settings["bit_flips"] else "none"],
         *([name, value] for name, value in further.items() if value),
         ["Seed", str(settings["seed"])],
     ]

@@ -40,6 +40,7 @@ class Settings:
     noise: "Noise | None" = None
     shots: int | None = None
     mitigation: MitigationLike | None = None
+    bit_flips: int | Literal["auto"] = 0
     psd_project: bool = False
     psd_epsilon: float = 1e-10
     folds: int = 5

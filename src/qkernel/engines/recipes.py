@@ -1,4 +1,4 @@
-"""From circuits to chains, by way of the gates that the other engines use."""
+"""From circuits to the blocks of chains and networks, by way of the other engines' gates."""
 
 from collections import defaultdict
 from typing import cast
@@ -8,20 +8,14 @@ import numpy as np
 from qkernel.engines.density import Recipe, effect_recipe, state_recipe
 from qkernel.engines.fusion import Block, fixed_block, fuse, phase_block
 from qkernel.engines.gates import CX, Elementary, Phase
-from qkernel.engines.mps.chain import Chain, lay_out, site_orders
 from qkernel.engines.statevector import gates_on, without_fixed_tail
 from qkernel.engines.task import Task
 
-BOND_LIMIT = 256
-"""Past this, one pair of wide states takes about a second, and a row hundreds of megabytes."""
 _WIDEST_PHASE = 5
 
 
-def lay_out_task(task: Task, *, is_paired: bool) -> list[Chain]:
-    """A chain for the state and, for noisy pairs, the effect; none if a bond would pass the limit.
-
-    Both have the order of sites that costs least.
-    """
+def fused_recipes(task: Task, *, is_paired: bool) -> list[Recipe]:
+    """For the state and, for noisy pairs, the effect."""
     if not task.is_noisy:
         recipes = [_pure_recipe(task, is_paired)]
     elif is_paired:
@@ -29,17 +23,7 @@ def lay_out_task(task: Task, *, is_paired: bool) -> list[Chain]:
     else:
         recipes = [state_recipe(task)]
     levels = recipes[0].start.shape[1]
-    recipes = [recipe._replace(blocks=fuse(recipe.blocks, levels)) for recipe in recipes]
-    limit = task.max_bond or BOND_LIMIT
-    candidates = []
-    for site_of in site_orders(recipes[0].blocks, len(task.qubits)):
-        chains = [
-            lay_out(blocks, start, site_of, parameters, task.max_bond, limit)
-            for start, blocks, parameters in recipes
-        ]
-        if all(chains):
-            candidates.append([chain for chain in chains if chain])
-    return min(candidates, key=lambda c: ((c[0].bonds ** 3.0).sum(), c[0].work), default=[])
+    return [recipe._replace(blocks=fuse(recipe.blocks, levels)) for recipe in recipes]
 
 
 def _pure_recipe(task: Task, is_paired: bool) -> Recipe:

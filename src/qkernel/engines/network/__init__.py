@@ -1,0 +1,1 @@
+"""Tensor networks in the shape of the circuit's own graph."""
