@@ -130,6 +130,10 @@ def test_mitigation_brings_it_closer(mitigation):
     assert error(noise="brisbane", mitigation=mitigation) < error(noise="brisbane") / 2
 
 
+def test_shots_leave_a_certain_entry_as_it_is():
+    assert_close(FidelityKernel(MAP, local=True, shots=100)(X).diagonal(), 1)
+
+
 def test_rescaling_takes_the_value_of_random_bits_as_its_floor():
     noisy = FidelityKernel(MAP, bit_flips=1, noise="brisbane")
     floor = binom.cdf(1, 4, 0.5)

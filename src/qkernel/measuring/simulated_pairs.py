@@ -141,7 +141,7 @@ def _by_moments(
     mean: np.ndarray, mean_square: np.ndarray, normal: np.ndarray, shots: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shots' mean score as a normal draw with its true mean and variance, and their square."""
-    spread = np.maximum(mean_square - mean**2, 0)
+    spread = np.maximum(mean_square - mean**2, 0).round(12)  # a root would magnify rounding
     value = mean + np.sqrt(spread / shots) * normal
     return value, spread + value**2
 
