@@ -69,10 +69,13 @@ def outcome_recipe(task: Task) -> Recipe:
 
 
 def compile_recipe(recipe: Recipe) -> Program:
-    # Programs start from (1, 0, 0, ...), which each qubit's first matrix turns into its start.
+    return assemble(from_identity(recipe), recipe.parameters, 2 * len(recipe.start), _bits_of)
+
+
+def from_identity(recipe: Recipe) -> list[Block]:
+    """Fused blocks that act on (1, 0, 0, ...). Each qubit's first turns that into its start."""
     first = [fixed_block((i,), np.outer(v, IDENTITY)) for i, v in enumerate(recipe.start)]
-    blocks = fuse(first + recipe.blocks, levels=4)
-    return assemble(blocks, recipe.parameters, 2 * len(recipe.start), _bits_of)
+    return fuse(first + recipe.blocks, levels=4)
 
 
 def _bits_of(qubits: tuple[int, ...]) -> list[int]:

@@ -126,7 +126,7 @@ def _varied(plain: Request, variant: Variant) -> Request:
         added = added_parameters(native, circuit)
         circuit.assign_parameters(dict(zip(added, draw.values, strict=True)), inplace=True)
         # The journal keeps these with the circuit, so they stay true after a recalibration.
-        circuit.metadata = {"flips": draw.flips.tolist(), "weight": draw.weight}
+        circuit.metadata = {"flips": np.asarray(draw.flips).tolist(), "weight": draw.weight}
         return circuit
 
     # A draw undoes the noise of one place, and would be wrong for any other.

@@ -23,7 +23,7 @@ class Draw(NamedTuple):
 
     values: np.ndarray
     """Of the parameters that the variant has added."""
-    flips: np.ndarray
+    flips: np.ndarray | None
     """The bits that read the other way round."""
     weight: float
 
@@ -85,6 +85,12 @@ class Experiment:
                 if values is not None:
                     check(values)
         return self
+
+    def draw_on(self, source: NoiseSource | None) -> Draw:
+        """Its variant's draw for this machine, or else one that changes nothing."""
+        if source and self.variant and self.variant.draw:
+            return self.variant.draw(source)
+        return Draw(np.empty(0), None, 1.0)
 
     def scored(
         self, misread: np.ndarray, flips: np.ndarray | None

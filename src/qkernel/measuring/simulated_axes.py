@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.utils import gen_batches
 
-from qkernel.engines.engine import RowEngine
+from qkernel.engines.engine import RowEngine, extended
 from qkernel.engines.resources import require_memory
 from qkernel.measuring.experiment import (
     Experiment,
@@ -25,10 +25,7 @@ _OUTCOMES_PER_BATCH = 2**20
 
 def axes_reader(simulator: "Simulator", experiment: Experiment, engine: RowEngine) -> Reader:
     source = simulator.source
-    variant = experiment.variant
-    draw = variant.draw(source) if source and variant and variant.draw else None
-    further = draw.values if draw else np.empty(0)
-    weight = draw.weight if draw else 1.0
+    further, flips, weight = experiment.draw_on(source)
 
     def read(band: slice) -> Readings:
         values = experiment.values[0][band]
@@ -43,7 +40,7 @@ def axes_reader(simulator: "Simulator", experiment: Experiment, engine: RowEngin
         misread = np.zeros((shares.shape[2], 2))
         if source:
             misread = source.misread(engine.details["layout"])
-        functions = experiment.scored(misread, draw.flips if draw else None)
+        functions = experiment.scored(misread, flips)
         readings = np.zeros((3, len(values), len(functions), 3))
         for place, (plain, scored) in enumerate(functions):
             mean = scored.of_marginals(shares)
@@ -86,7 +83,7 @@ def _shares_of_one(
     is_noiseless_state = engine.gives == "bloch" and simulator.source is None
     if not is_noiseless_state:
         values = along_axes(values, AXES)
-        values = np.hstack([values, np.tile(further, (len(values), 1))])
+        values = extended(values, further)
     if engine.gives == "shots":
         seeds = np.concatenate([generator.integers(2**52, size=3) for generator in generators])
         values = np.column_stack([values, np.full(len(values), shots), seeds])

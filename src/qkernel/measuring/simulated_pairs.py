@@ -69,13 +69,10 @@ def pairs_reader(
     simulator: "Simulator", experiment: Experiment, engine: PairEngine, means: PairMeans
 ) -> Reader:
     source = simulator.source
-    variant = experiment.variant
-    draw = variant.draw(source) if source and variant and variant.draw else None
+    further, flips, weight = experiment.draw_on(source)
     layout = engine.details["layout"]
     misread = source.misread(layout) if source else np.zeros((len(layout), 2))
-    ((plain, scored),) = experiment.scored(misread, draw.flips if draw else None)
-    further = draw.values if draw else np.empty(0)
-    weight = draw.weight if draw else 1.0
+    ((plain, scored),) = experiment.scored(misread, flips)
     is_gram = experiment.is_gram
     shots = simulator.shots_for(experiment)
     if shots and isinstance(engine, TrajectoryEngine):  # its means are those of real shots

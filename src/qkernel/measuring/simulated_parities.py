@@ -24,12 +24,9 @@ def parities_reader(simulator: "Simulator", experiment: Experiment, engine: RowE
     turns = experiment.turns
     n_bits = turns.shape[1] // 2
     source = simulator.source
-    variant = experiment.variant
-    draw = variant.draw(source) if source and variant and variant.draw else None
-    further = draw.values if draw else np.empty(0)
-    weight = draw.weight if draw else 1.0
+    further, flips, weight = experiment.draw_on(source)
     misread = source.misread(engine.details["layout"]) if source else np.zeros((n_bits, 2))
-    functions = experiment.scored(misread, draw.flips if draw else None)
+    functions = experiment.scored(misread, flips)
     shots = simulator.shots
 
     def read_batch(values: np.ndarray) -> np.ndarray:

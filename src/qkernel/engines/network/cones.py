@@ -13,9 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from qiskit.circuit import Parameter
 
-from qkernel.engines.density import state_recipe
+from qkernel.engines.density import from_identity, state_recipe
 from qkernel.engines.engine import Footprint, Prepared
-from qkernel.engines.fusion import fixed_block, fuse
 from qkernel.engines.gram import even_spans
 from qkernel.engines.jit import LANES
 from qkernel.engines.network import loops
@@ -25,7 +24,6 @@ from qkernel.engines.resources import run_tasks, single_threaded_blas
 from qkernel.engines.task import Task
 from qkernel.engines.tensors import Gate, as_waves, numbered, trial_waves
 from qkernel.feature_maps.angles import Angle, angle_function
-from qkernel.noise.channels import IDENTITY
 
 _ONLY_IDENTITY = np.array([0])
 _ROUNDING = 1e-14
@@ -62,10 +60,7 @@ class Cones:
     @classmethod
     def of(cls, task: Task) -> Self | None:
         """None if a cone is too large. Of a measured circuit it finds only ⟨Z⟩."""
-        recipe = state_recipe(task)
-        # Each qubit starts from the identity, which its first block turns into its state.
-        first = [fixed_block((i,), np.outer(v, IDENTITY)) for i, v in enumerate(recipe.start)]
-        gates, angles = numbered(fuse(first + recipe.blocks, levels=4))
+        gates, angles = numbered(from_identity(state_recipe(task)))
         trials = trial_waves(len(angles))
         writer = Writer()
         blocks = []
